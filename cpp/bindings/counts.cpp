@@ -1,0 +1,43 @@
+#include "sketch/counts.hpp"
+
+#include "bindings/arrays.hpp"
+#include "sketch/information.hpp"
+
+namespace treesketch {
+namespace {
+
+std::vector<Crossing> as_crossings(const Array<Index>& array) {
+  const auto ends = array.unchecked<2>();
+  require(ends.shape(1) == 4, "a crossing has four numbers");
+  std::vector<Crossing> crossings(ends.shape(0));
+  for (Index i = 0; i < ends.shape(0); ++i) {
+    crossings[i] = {ends(i, 0), ends(i, 1), ends(i, 2), ends(i, 3)};
+  }
+  return crossings;
+}
+
+}  // namespace
+
+void register_counts(py::module_& module) {
+  module.def("cross_counts", [](const Codes& codes, const Weights& weights,
+                                const RaggedArrays<int>& groups, const Array<Index>& crossings) {
+    const double* per_row = row_weights(weights, codes.rows());
+    const auto requests = as_crossings(crossings);
+    return to_arrays(
+        without_gil([&] { return cross_counts(codes, per_row, as_ragged(groups), requests); }));
+  });
+  module.def("fill_information", [](const Array<int>& sizes, const Array<Index>& tiles,
+                                    const Array<double>& tables, double mass,
+                                    py::array_t<float, py::array::c_style>& information) {
+    require(information.size() == sizes.size() * sizes.size(), "the matrix must be d x d");
+    float* out = information.mutable_data();
+    const auto requests = as_crossings(tiles);
+    without_gil([&] { fill_information(as_vector(sizes), requests, tables.data(), mass, out); });
+  });
+  module.def("table_information",
+             [](const RaggedArrays<double>& tables, const Array<int>& heights) {
+               return to_array(table_information(as_ragged(tables), as_span(heights)));
+             });
+}
+
+}  // namespace treesketch

@@ -1,0 +1,15 @@
+#include <pybind11/pybind11.h>
+
+namespace treesketch {
+
+void register_runtime(pybind11::module_& module);
+void register_table(pybind11::module_& module);
+void register_counts(pybind11::module_& module);
+
+}  // namespace treesketch
+
+PYBIND11_MODULE(_core, module) {
+  treesketch::register_runtime(module);
+  treesketch::register_table(module);
+  treesketch::register_counts(module);
+}

@@ -1,0 +1,204 @@
+#include "table/encoder.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <stdexcept>
+
+#include "common/parallel.hpp"
+
+namespace treesketch {
+namespace {
+
+constexpr Index kDenseSpan = 1 << 14;
+constexpr int kTaskStrips = 32;
+
+ByteAlphabet spell(const std::vector<std::pair<Index, int>>& entries, Index lowest) {
+  ByteAlphabet bytes{};
+  bytes.consecutive = true;
+  for (const auto& [key, code] : entries) {
+    if (key < lowest || key > lowest + 255 || code >= 255) continue;
+    const auto byte = static_cast<std::uint8_t>(key);
+    if (code == kMissingCode) {
+      bytes.has_blank = true;
+      bytes.blank = byte;
+      continue;
+    }
+    bytes.keys[bytes.count] = byte;
+    bytes.codes[bytes.count] = static_cast<std::uint8_t>(code);
+    bytes.consecutive &= code == bytes.count && byte == std::uint8_t(bytes.keys[0] + code);
+    ++bytes.count;
+  }
+  bytes.consecutive &= bytes.count > 0;
+  return bytes;
+}
+
+// What the tasks of one encoding find wrong.
+struct Strays {
+  std::mutex mutex;
+  std::map<int, std::set<Index>> unknown;
+  std::map<int, double> fractional;
+};
+
+// Neighbouring columns of one source. Where it can, a strip is whole by overlapping the last one.
+struct Strip {
+  Cells cells;
+  int first_column;
+  int overlap;
+};
+
+std::vector<Strip> cut_into_strips(const std::vector<Cells>& sources) {
+  std::vector<Strip> strips;
+  int first_column = 0;
+  for (const Cells& source : sources) {
+    const int width = std::min(kStripColumns, source.columns);
+    for (int next = 0; next < source.columns; next += width) {
+      const int start = std::min(next, source.columns - width);
+      Cells cells = source;
+      cells.data += start * source.column_stride;
+      cells.columns = width;
+      strips.push_back({cells, first_column + start, next - start});
+    }
+    first_column += source.columns;
+  }
+  return strips;
+}
+
+// The general path, a cell at a time, for one tile of a column.
+template <class T>
+void encode_cells(const char* data, Index stride, const Alphabet& alphabet, Codes& codes,
+                  int column, Index first_row, Strays& strays) {
+  const Index rows = lesser(kTileRows, codes.rows() - first_row);
+  const auto missing = static_cast<Code>(codes.sizes()[column]);
+  Code tile[kTileRows];
+  std::fill_n(tile, round_up(rows, 64), missing);
+  std::vector<Index> unknown;
+  std::optional<double> fractional;
+  for (Index row = 0; row < rows; ++row) {
+    T value;
+    std::memcpy(&value, data + row * stride, sizeof value);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (std::isnan(value)) continue;
+      if (!(std::abs(value) < 0x1p63) || static_cast<T>(static_cast<Index>(value)) != value) {
+        fractional = fractional.value_or(value);
+        continue;
+      }
+    }
+    const auto key = static_cast<Index>(+value);
+    const int code = alphabet.code(key);
+    if (code >= 0) {
+      tile[row] = static_cast<Code>(code);
+    } else if (code == Alphabet::kUnknown) {
+      const auto recent = unknown.end() - lesser(4, std::ssize(unknown));
+      if (std::find(recent, unknown.end(), key) == unknown.end()) unknown.push_back(key);
+    }
+  }
+  codes.pack(column, first_row, rows, tile);
+  if (unknown.empty() && !fractional) return;
+  const std::scoped_lock lock(strays.mutex);
+  if (fractional) strays.fractional.emplace(column, *fractional);
+  if (!unknown.empty() && strays.unknown[column].size() <= kMaxCategories) {
+    strays.unknown[column].insert(unknown.begin(), unknown.end());
+  }
+}
+
+}  // namespace
+
+Alphabet::Alphabet(std::vector<Index> keys, std::vector<int> codes) {
+  if (keys.size() != codes.size()) throw std::invalid_argument("each key needs one code");
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    sorted_.emplace_back(keys[i], std::max(codes[i], kMissingCode));
+    largest_code_ = std::max(largest_code_, codes[i]);
+  }
+  std::ranges::sort(sorted_);
+  if (std::ranges::adjacent_find(sorted_, {}, &std::pair<Index, int>::first) != sorted_.end()) {
+    throw std::invalid_argument("a key is repeated");
+  }
+  bytes_[0] = spell(sorted_, 0);
+  bytes_[1] = spell(sorted_, -128);
+  if (sorted_.empty()) return;
+  const Word span = Word(sorted_.back().first) - Word(sorted_.front().first);
+  if (span >= kDenseSpan) return;
+  dense_.assign(span + 1, kUnknown);
+  for (const auto& [key, code] : sorted_) dense_[key - sorted_.front().first] = code;
+}
+
+inline int Alphabet::code(Index key) const {
+  if (!dense_.empty()) {
+    const Word offset = Word(key) - Word(sorted_.front().first);
+    return offset < dense_.size() ? dense_[offset] : kUnknown;
+  }
+  const auto found = std::ranges::lower_bound(sorted_, key, {}, &std::pair<Index, int>::first);
+  return found != sorted_.end() && found->first == key ? found->second : kUnknown;
+}
+
+Encoder::Encoder(std::vector<Alphabet> alphabets, std::vector<int> alphabet_of,
+                 std::vector<int> sizes)
+    : alphabets_(std::move(alphabets)),
+      alphabet_of_(std::move(alphabet_of)),
+      sizes_(std::move(sizes)) {
+  for (std::size_t column = 0; column < sizes_.size(); ++column) {
+    if (alphabets_.at(alphabet_of_.at(column)).largest_code() >= sizes_[column]) {
+      throw std::invalid_argument("a code exceeds its column's size");
+    }
+  }
+}
+
+Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
+  std::size_t columns = 0;
+  for (const Cells& source : sources) columns += source.columns;
+  if (columns != sizes_.size()) throw std::invalid_argument("the number of columns is wrong");
+
+  Codes codes(sizes_, rows);
+  Strays strays;
+  const auto load = TREESKETCH_KERNEL(load_tile);
+  const auto pack = TREESKETCH_KERNEL(pack_tile);
+  const auto encode_tile = [&](const Strip& strip, Index first_row, std::uint8_t* tile) {
+    Cells cells = strip.cells;
+    cells.data += first_row * cells.row_stride;
+    const bool in_bytes = load(cells, lesser(kTileRows, rows - first_row), tile);
+    for (int i = strip.overlap; i < cells.columns; ++i) {
+      const int column = strip.first_column + i;
+      const Alphabet& alphabet = alphabets_[alphabet_of_[column]];
+      if (in_bytes && pack(tile + i * kTileRows, alphabet.bytes(cells.type != CellType::u8),
+                           cells.type >= CellType::f32, codes.view(), column, first_row)) {
+        continue;
+      }
+      with_cell_type(cells.type, [&](auto zero) {
+        encode_cells<decltype(zero)>(cells.data + i * cells.column_stride, cells.row_stride,
+                                     alphabet, codes, column, first_row, strays);
+      });
+    }
+  };
+
+  // A task follows the memory: across many strips of row-major cells, or down one strip.
+  const auto strips = cut_into_strips(sources);
+  const bool row_major =
+      sources.size() == 1 && std::abs(sources[0].column_stride) < std::abs(sources[0].row_stride);
+  const Index task_strips = row_major ? kTaskStrips : 1;
+  const Index task_rows = (row_major ? 4 : 64) * kTileRows;
+  const Index across = ceil_div(std::ssize(strips), task_strips);
+  parallel_for(across * ceil_div(rows, task_rows), 0.2 * rows * columns, [&](Index task, int) {
+    alignas(64) std::uint8_t tile[kStripColumns * kTileRows] = {};
+    const Index first_strip = task % across * task_strips;
+    const Index last_strip = lesser(first_strip + task_strips, std::ssize(strips));
+    const Index first_row = task / across * task_rows;
+    for (Index row = first_row; row < lesser(first_row + task_rows, rows); row += kTileRows) {
+      for (Index strip = first_strip; strip < last_strip; ++strip) {
+        encode_tile(strips[strip], row, tile);
+      }
+    }
+  });
+
+  Encoding encoding{std::move(codes), {}, {strays.fractional.begin(), strays.fractional.end()}};
+  for (const auto& [column, keys] : strays.unknown) {
+    encoding.unknown.emplace_back(column, std::vector<Index>(keys.begin(), keys.end()));
+  }
+  return encoding;
+}
+
+}  // namespace treesketch
