@@ -1,0 +1,53 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "latent/lookups.hpp"
+#include "latent/sampler.hpp"
+#include "latent/sweeps.hpp"
+
+namespace treesketch {
+
+// Exact queries on a latent tree. Each one goes to the fastest method that applies to its rows.
+class LatentLaw {
+ public:
+  // `tables` are in column order, and each of their rows sums to 1.
+  LatentLaw(LatentShape shape, std::span<const double> tables);
+
+  const LatentShape& shape() const { return shape_; }
+
+  // Missing cells are summed out.
+  void log_prob(const Codes& codes, double* out) const;
+  // For each row, the laws of `columns` side by side, given the row's observed cells. An impossible
+  // row gets zeros.
+  void posteriors(const Codes& codes, std::span<const int> columns, double* out) const;
+  // The rows with their missing cells drawn from the law given the others.
+  Codes complete(const Codes& codes, std::uint64_t seed) const;
+
+ private:
+  // What only some queries need is built by the first of them.
+  template <class T>
+  class Lazy {
+   public:
+    const T& get(const LatentLaw& law) const {
+      std::call_once(built_, [&] { value_.emplace(law.shape_, law.tables_.data()); });
+      return *value_;  // NOLINT(bugprone-unchecked-optional-access)
+    }
+
+   private:
+    mutable std::once_flag built_;
+    mutable std::optional<T> value_;
+  };
+
+  void check(const Codes& codes) const;
+
+  LatentShape shape_;
+  Buffer<double> tables_;
+  bool suits_lookups_;
+  Lazy<Lookups> lookups_;
+  Lazy<Sampler> sampler_;
+  Lazy<Sweeps> sweeps_;
+};
+
+}  // namespace treesketch

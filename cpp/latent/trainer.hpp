@@ -1,0 +1,53 @@
+#pragma once
+
+#include "latent/em.hpp"
+
+namespace treesketch {
+
+// Mini-batch EM for one latent tree. Tables and counts come and go in LatentLaw's layout.
+//
+// A step sweeps its circuits side by side, then updates the nodes side by side. Each node sums over
+// the circuits in order, so the number of threads changes nothing.
+class LatentTrainer {
+ public:
+  // `start` is both the first model and the prior. `base` is a tree model's tables, all positive.
+  LatentTrainer(LatentShape shape, std::span<const double> start, std::span<const double> base,
+                double strength);
+
+  const LatentShape& shape() const { return shape_; }
+
+  // One step on the `picked` circuits. Returns their log-likelihood before it.
+  double step(std::span<const Circuit* const> picked, StepSizes sizes);
+  // The log-likelihood under the model that the averaged counts give.
+  double score(std::span<const Circuit> circuits);
+  // Remembers the averaged counts as the best so far.
+  void keep();
+  void kept_counts(double* out) const;
+
+  // The E-step with the current tables: writes the expected counts to `out`, and returns the
+  // log-likelihood.
+  double expect(const Codes& codes, const double* weights, Index rows_each, double* out);
+  // The M-step: makes the current tables those for `counts`.
+  void maximise(std::span<const double> counts);
+  void tables(double* out) const;
+
+ private:
+  BlockedTables blocked(const Buffer<float>& entries) const;
+  // Calls visit(index in LatentLaw's layout, index in blocks) for every entry.
+  template <class Visit>
+  void for_each_entry(Visit visit) const;
+  void estimate(Index k, const Buffer<float>& counts, Buffer<float>& tables) const;
+  // Sweeps the circuits, then calls use(node's position, its gradient), which must clear it.
+  template <class Use>
+  double differentiate(std::span<const Circuit* const> circuits, Use use);
+
+  LatentShape shape_;
+  float strength_;
+  std::vector<Index> starts_, base_starts_;
+  Index largest_table_ = 0, largest_pitch_ = 0;
+  std::vector<float> base_;
+  Buffer<float> prior_, tables_, running_, average_, kept_, averaged_tables_;
+  std::vector<Buffer<float>> workspaces_, scratch_, gradients_;
+};
+
+}  // namespace treesketch
