@@ -140,8 +140,8 @@ class Compiler {
       circuit_.groups.push_back(
           {parent_cells[row], cells[row], next_link, count, allocate(Index{count} * lengths[g])});
       next_link += count;
-      circuit_.products += 1.0 * count * lengths[g] * node.states *
-                           (cells[row] == node.size ? node.size : 1);
+      circuit_.products +=
+          1.0 * count * lengths[g] * node.states * (cells[row] == node.size ? node.size : 1);
     }
     circuit_.sources.resize(next_link);
     for (int link = 0; link < links_.classes(); ++link) {

@@ -52,8 +52,8 @@ void blend_counts(Index size, StepSizes step, const float* table, float* gradien
                   float* average);
 
 // The M-step. `base` is the tree model's P(value | parent's value), and `prior` is the starting
-// table divided by it. Each hidden state's rate of a value, relative to `base`, has a gamma prior of
-// shape `strength`: so rare values, which are the easiest to overfit, are shrunk the most.
+// table divided by it. Each hidden state's rate of a value, relative to `base`, has a gamma prior
+// of shape `strength`: so rare values, which are the easiest to overfit, are shrunk the most.
 template <Level>
 void estimate_table(const LatentNode& node, const float* counts, const float* prior,
                     const float* base, float strength, float* table);

@@ -37,8 +37,8 @@ TREESKETCH_INLINE void for_each_block(const LatentNode& node, const NodePlan& pl
     const bool parent_missing = group.parent_cell == node.parent_size;
     const bool missing = group.cell == node.size;
     const Index parent_values = parent_missing ? node.parent_size : 1;
-    const Index corner = (parent_missing ? 0 : group.parent_cell) * Index{node.size} +
-                         (missing ? 0 : group.cell);
+    const Index corner =
+        (parent_missing ? 0 : group.parent_cell) * Index{node.size} + (missing ? 0 : group.cell);
     for (Index above = 0; above < parent_values; ++above) {
       for (Index value = 0; value < (missing ? node.size : 1); ++value) {
         visit(Links{.block = (corner + above * node.size + value) * block_size(node),

@@ -19,7 +19,8 @@ bool wholly_missing(const Codes& codes) {
     const Word* plane = codes.view().missing(column);
     const Index whole = codes.rows() / 64;
     const int rest = static_cast<int>(codes.rows() % 64);
-    if (!std::all_of(plane, plane + whole, [](Word word) { return word == ~Word{0}; })) return false;
+    if (!std::all_of(plane, plane + whole, [](Word word) { return word == ~Word{0}; }))
+      return false;
     if (rest != 0 && std::countr_one(plane[whole]) < rest) return false;
   }
   return true;

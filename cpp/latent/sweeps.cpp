@@ -48,28 +48,29 @@ void Sweeps::for_each_batch(const Codes& codes, Codes* changed, Visit visit) con
   const Index spare = 2 * (shape_.widest + kOverread);
   std::vector<Buffer<double>> numbers(thread_count());
   std::vector<Buffer<Code>> unpacked(thread_count());
-  parallel_for(ceil_div(codes.rows(), 64), work_per_row * codes.rows(), [&](Index word, int worker) {
-    const Index first = word * 64, rows = lesser(64, codes.rows() - first);
-    double* scratch = numbers[worker].reserve(spare + batch_rows * starts.back());
-    Code* cells = unpacked[worker].reserve(Index{columns} * 64);
-    for (int k = 0; k < columns; ++k) codes.unpack(k, first, rows, cells + k * 64);
-    for (Index done = 0; done < rows; done += batch_rows) {
-      const SweepBatch batch = {.tree = shape_.view(),
-                                .tables = tables_,
-                                .transposed = transposed_.data(),
-                                .first = first + done,
-                                .count = static_cast<int>(lesser(batch_rows, rows - done)),
-                                .cells = cells + done,
-                                .beliefs = scratch + spare,
-                                .starts = starts.data(),
-                                .spare = scratch};
-      double log_probs[64];
-      TREESKETCH_KERNEL(sweep_up)(batch, log_probs);
-      visit(batch, log_probs, worker);
-    }
-    if (changed == nullptr) return;
-    for (int k = 0; k < columns; ++k) changed->pack(k, first, rows, cells + k * 64);
-  });
+  parallel_for(
+      ceil_div(codes.rows(), 64), work_per_row * codes.rows(), [&](Index word, int worker) {
+        const Index first = word * 64, rows = lesser(64, codes.rows() - first);
+        double* scratch = numbers[worker].reserve(spare + batch_rows * starts.back());
+        Code* cells = unpacked[worker].reserve(Index{columns} * 64);
+        for (int k = 0; k < columns; ++k) codes.unpack(k, first, rows, cells + k * 64);
+        for (Index done = 0; done < rows; done += batch_rows) {
+          const SweepBatch batch = {.tree = shape_.view(),
+                                    .tables = tables_,
+                                    .transposed = transposed_.data(),
+                                    .first = first + done,
+                                    .count = static_cast<int>(lesser(batch_rows, rows - done)),
+                                    .cells = cells + done,
+                                    .beliefs = scratch + spare,
+                                    .starts = starts.data(),
+                                    .spare = scratch};
+          double log_probs[64];
+          TREESKETCH_KERNEL(sweep_up)(batch, log_probs);
+          visit(batch, log_probs, worker);
+        }
+        if (changed == nullptr) return;
+        for (int k = 0; k < columns; ++k) changed->pack(k, first, rows, cells + k * 64);
+      });
 }
 
 void Sweeps::log_prob(const Codes& codes, double* out) const {

@@ -181,7 +181,8 @@ void draw_down<simd::kLevel>(const SweepBatch& batch, std::uint64_t seed, Index*
         for (Index s = 0; s + 1 < below.count; ++s) state += cumulative[s] <= target;
       }
       slots[node.slot * 64 + row] = state;
-      batch.cells[node.column * 64 + row] = static_cast<Code>(static_cast<int>(state) / node.states);
+      batch.cells[node.column * 64 + row] =
+          static_cast<Code>(static_cast<int>(state) / node.states);
     }
   }
 }

@@ -143,24 +143,22 @@ void LatentTrainer::kept_counts(double* out) const {
   for_each_entry([&](Index plain, Index blocked) { out[plain] = kept_[blocked]; });
 }
 
-double LatentTrainer::expect(const Codes& codes, const double* weights, Index rows_each,
-                             double* out) {
+void LatentTrainer::expect(const Codes& codes, const double* weights, Index rows_each,
+                           double* out) {
   const Buffer<double> counts(starts_.back());
   const Index wave = kCircuitsPerWave * rows_each;
-  double log_likelihood = 0;
   for (Index first = 0; first < codes.rows(); first += wave) {
     const Index rows = lesser(wave, codes.rows() - first);
     const auto circuits = compile_circuits(shape_, codes, weights, first, rows, rows_each);
     std::vector<const Circuit*> all(circuits.size());
     std::iota(all.begin(), all.end(), circuits.data());
-    log_likelihood += differentiate(all, [&](Index k, float* gradient) {
+    differentiate(all, [&](Index k, float* gradient) {
       for (Index i = starts_[k]; i < starts_[k + 1]; ++i, ++gradient) {
         counts[i] += std::exchange(*gradient, 0.0F) * tables_[i];
       }
     });
   }
   for_each_entry([&](Index plain, Index blocked) { out[plain] = counts[blocked]; });
-  return log_likelihood;
 }
 
 void LatentTrainer::maximise(std::span<const double> counts) {

@@ -24,9 +24,8 @@ class LatentTrainer {
   void keep();
   void kept_counts(double* out) const;
 
-  // The E-step with the current tables: writes the expected counts to `out`, and returns the
-  // log-likelihood.
-  double expect(const Codes& codes, const double* weights, Index rows_each, double* out);
+  // The E-step with the current tables: writes the expected counts to `out`.
+  void expect(const Codes& codes, const double* weights, Index rows_each, double* out);
   // The M-step: makes the current tables those for `counts`.
   void maximise(std::span<const double> counts);
   void tables(double* out) const;
