@@ -1,3 +1,6 @@
+#include <utility>
+
+#include "common/random.hpp"
 #include "latent/lanes.hpp"
 #include "table/planes.hpp"
 
@@ -8,81 +11,221 @@ using simd::Doubles;
 using simd::Words;
 
 constexpr int kLanes = simd::kLanes<double>;
-constexpr int kVectors = 4;  // of rows, worked on at once
+constexpr int kVectors = simd::kRegisters / 4;
 constexpr int kRows = kVectors * kLanes;
 constexpr double kLn2 = 0.693147180559945309417;
 
-using Strip = Doubles[kVectors];
+// One number for each of kRows rows.
+struct Strip {
+  TREESKETCH_INLINE double operator[](int row) const { return parts[row / kLanes][row % kLanes]; }
 
-// The rows whose cell is `value` or missing.
-TREESKETCH_INLINE Word rows_allowing(const CodesView& codes, int column, int value, Index word) {
-  Word rows = ~Word{0};
-  for (int bit = 0; bit < codes.bits(column); ++bit) {
-    rows &= codes.plane(column, bit)[word] ^ (static_cast<Word>(value >> bit & 1) - 1);
-  }
-  return codes.has_missing[column] ? rows | codes.missing(column)[word] : rows;
+  Doubles parts[kVectors];
+};
+
+// The strip whose v-th vector is part(v).
+template <class Part>
+TREESKETCH_INLINE Strip strip_of(Part part) {
+  return [&]<int... V>(std::integer_sequence<int, V...>) __attribute__((always_inline)) {
+    return Strip{{part(V)...}};
+  }(std::make_integer_sequence<int, kVectors>{});
+}
+TREESKETCH_INLINE Strip constant(double value) {
+  return strip_of([&](int) { return simd::splat(value); });
+}
+TREESKETCH_INLINE Strip operator+(const Strip& a, const Strip& b) {
+  return strip_of([&](int v) { return a.parts[v] + b.parts[v]; });
+}
+TREESKETCH_INLINE Strip operator*(const Strip& a, const Strip& b) {
+  return strip_of([&](int v) { return a.parts[v] * b.parts[v]; });
+}
+TREESKETCH_INLINE Strip max(const Strip& a, const Strip& b) {
+  return strip_of([&](int v) { return simd::max(a.parts[v], b.parts[v]); });
+}
+// 1 where a > b, and 0 elsewhere.
+TREESKETCH_INLINE Strip exceeds(const Strip& a, const Strip& b) {
+  return strip_of([&](int v) { return a.parts[v] > b.parts[v] ? simd::splat(1.0) : Doubles{}; });
 }
 
-// Zeroes the states that contradict the node's own cell.
-TREESKETCH_INLINE void observe(const LatentNode& node, const CodesView& codes, Index row,
-                               const Strip* below, Strip* allowed) {
-  for (int value = 0, state = 0; value < node.size; ++value) {
-    const Word rows = rows_allowing(codes, node.column, value, row >> 6) >> (row & 63);
-    for (int hidden = 0; hidden < node.states; ++hidden, ++state) {
-      for (int v = 0; v < kVectors; ++v) {
-        const Doubles likelihood = node.is_leaf ? simd::splat(1.0) : below[state][v];
-        allowed[state][v] =
-            Doubles(Words(likelihood) & simd::lanes_from_bits<Word>(rows >> (v * kLanes)));
+// The sum over i < count of weights[i * stride] * strips[i].
+TREESKETCH_INLINE Strip combine(const double* weights, Index stride, const Strip* strips,
+                                Index count) {
+  Strip sum = constant(weights[0]) * strips[0];
+  for (Index i = 1; i < count; ++i) sum = sum + constant(weights[i * stride]) * strips[i];
+  return sum;
+}
+
+// The sweeps over kRows rows of a batch.
+class Sweep {
+ public:
+  Sweep(const LaneBatch& batch, Index row)
+      : batch_(batch), row_(row), spare_(reinterpret_cast<Strip*>(batch.slots)) {}
+
+  int rows() const { return static_cast<int>(lesser(kRows, batch_.codes.rows - row_)); }
+  Strip* slot(int number) const { return spare_ + (number + 1) * batch_.tree.widest; }
+  Strip* beliefs(const LatentNode& node) const {
+    return batch_.beliefs ? reinterpret_cast<Strip*>(batch_.beliefs) + node.first_state : spare_;
+  }
+
+  // Leaves the likelihood in the first slot, divided by the returned powers of two.
+  Strip up() const {
+    Words exponents[kVectors] = {};
+    for (int i = batch_.tree.count - 1; i >= 0; --i) {
+      observe(batch_.tree.nodes[i]);
+      send(batch_.tree.nodes[i], exponents);
+    }
+    return strip_of(
+        [&](int v) { return __builtin_convertvector(simd::Vector<Index>(exponents[v]), Doubles); });
+  }
+
+  // From the posterior of the parent's states, in its slot, to the node's own.
+  void infer(const LatentNode node) const {
+    const double* table = batch_.tables + node.table;
+    const Strip* above = slot(node.parent_slot());
+    for (Index i = 0; i < node.height(); ++i) {
+      const Strip message = max(combine(table + i * node.width(), 1, beliefs(node), node.width()),
+                                constant(__DBL_MIN__));
+      spare_[i] = strip_of([&](int v) { return above[i].parts[v] / message.parts[v]; });
+    }
+    for (Index j = 0; j < node.width(); ++j) {
+      slot(node.slot)[j] =
+          beliefs(node)[j] * combine(table + j, node.width(), spare_, node.height());
+    }
+  }
+
+  // Draws the node's state and returns its value. A slot holds a drawn state as indicators.
+  Strip draw(const LatentNode node, std::uint64_t key) const {
+    const double* table = batch_.tables + node.table;
+    Strip total = constant(0);
+    for (Index j = 0; j < node.width(); ++j) {
+      const Strip prior = combine(table + j, node.width(), slot(node.parent_slot()), node.height());
+      spare_[j] = total = total + prior * beliefs(node)[j];
+    }
+    const Strip target =
+        total * strip_of([&](int v) {
+          const Words bits = random_bits(key, simd::iota<Word>() + (row_ + v * kLanes));
+          return __builtin_convertvector(simd::Vector<Index>(bits >> 11), Doubles) * 0x1p-53;
+        });
+    Strip passed = constant(0), drawn = constant(0);
+    for (int value = 0, j = 0; value < node.size; ++value) {
+      for (int hidden = 0; hidden < node.states; ++hidden, ++j) {
+        const Strip reached = exceeds(spare_[j], target);
+        const Strip is_drawn = reached + passed * constant(-1);
+        slot(node.slot)[j] = is_drawn;
+        drawn = drawn + is_drawn * constant(value);
+        passed = reached;
+      }
+    }
+    return drawn;
+  }
+
+ private:
+  // The rows whose cell is `value` or missing.
+  TREESKETCH_INLINE Word rows_allowing(int column, int value) const {
+    const CodesView& codes = batch_.codes;
+    Word rows = ~Word{0};
+    for (int bit = 0; bit < codes.bits(column); ++bit) {
+      rows &= codes.plane(column, bit)[batch_.word] ^ (static_cast<Word>(value >> bit & 1) - 1);
+    }
+    if (codes.has_missing[column] != 0) rows |= codes.missing(column)[batch_.word];
+    return rows >> (row_ & 63);
+  }
+
+  // The children's product, less the states that contradict the node's own cell.
+  TREESKETCH_INLINE void observe(const LatentNode node) const {
+    const Strip* below = slot(node.slot);
+    Strip* belief = beliefs(node);
+    for (int value = 0, j = 0; value < node.size; ++value) {
+      const Word rows = rows_allowing(node.column, value);
+      for (int hidden = 0; hidden < node.states; ++hidden, ++j) {
+        const Strip product = node.is_leaf ? constant(1) : below[j];
+        belief[j] = strip_of([&](int v) {
+          return Doubles(Words(product.parts[v]) & simd::lanes_from_bits<Word>(rows >> v * kLanes));
+        });
       }
     }
   }
-}
 
-// Multiplies the node's message into `above`, and moves the product's scale into `exponents`.
-TREESKETCH_INLINE void send(const LatentNode& node, const double* table, const Strip* allowed,
-                            Strip* above, Words* exponents) {
-  const Index height = node.height(), width = node.width();
-  Strip largest = {};
-  for (Index i = 0; i < height; ++i) {
-    Strip message = {};
-    for (Index j = 0; j < width; ++j) {
-      for (int v = 0; v < kVectors; ++v) message[v] += table[i * width + j] * allowed[j][v];
+  // Multiplies the node's message into its parent's slot, and moves the scale into `exponents`.
+  TREESKETCH_INLINE void send(const LatentNode node, Words* exponents) const {
+    const double* table = batch_.tables + node.table;
+    const Strip* belief = beliefs(node);
+    Strip* above = slot(node.parent_slot());
+    Strip largest = constant(0);
+    for (Index i = 0; i < node.height(); ++i) {
+      Strip product = combine(table + i * node.width(), 1, belief, node.width());
+      if (!node.is_last_child) product = product * above[i];
+      above[i] = product;
+      largest = max(largest, product);
     }
-    for (int v = 0; v < kVectors; ++v) {
-      above[i][v] = node.is_last_child ? message[v] : message[v] * above[i][v];
-      largest[v] = simd::max(largest[v], above[i][v]);
-    }
+    const Strip scale = strip_of([&](int v) {
+      const Words biased = Words(largest.parts[v]) >> 52;
+      exponents[v] += biased - 1023;
+      return Doubles((2046 - biased) << 52);
+    });
+    for (Index i = 0; i < node.height(); ++i) above[i] = above[i] * scale;
   }
-  Strip scale;
-  for (int v = 0; v < kVectors; ++v) {
-    const Words biased = Words(largest[v]) >> 52;
-    exponents[v] += biased - 1023;
-    scale[v] = Doubles((2046 - biased) << 52);
-  }
-  for (Index i = 0; i < height; ++i) {
-    for (int v = 0; v < kVectors; ++v) above[i][v] *= scale[v];
+
+  const LaneBatch batch_;
+  const Index row_;
+  Strip* const spare_;
+};
+
+template <class Visit>
+TREESKETCH_INLINE void for_each_strip(const LaneBatch& batch, Visit visit) {
+  const Index first = batch.word * 64;
+  for (Index row = first; row < lesser(first + 64, batch.codes.rows); row += kRows) {
+    visit(Sweep(batch, row), row);
   }
 }
 
 }  // namespace
 
 template <>
-void score_word<simd::kLevel>(LatentNodes tree, const double* tables, const CodesView& view,
-                              Index word, double* scratch, double* out) {
-  const CodesView codes = view;
-  auto* allowed = reinterpret_cast<Strip*>(scratch);
-  Strip* slots = allowed + tree.widest;
-  for (Index row = word * 64; row < lesser(word * 64 + 64, codes.rows); row += kRows) {
-    Words exponents[kVectors] = {};
-    for (int i = tree.count - 1; i >= 0; --i) {
-      const LatentNode node = tree.nodes[i];
-      observe(node, codes, row, slots + node.slot * tree.widest, allowed);
-      send(node, tables + node.table, allowed, slots + node.parent_slot() * tree.widest, exponents);
+void score_lanes<simd::kLevel>(const LaneBatch& batch, double* out) {
+  for_each_strip(batch, [&](const Sweep& sweep, Index row) {
+    const Strip exponents = sweep.up();
+    for (int r = 0; r < sweep.rows(); ++r) {
+      out[row + r] = __builtin_log((*sweep.slot(0))[r]) + kLn2 * exponents[r];
     }
-    for (int r = 0; r < lesser(kRows, codes.rows - row); ++r) {
-      const auto exponent = static_cast<Index>(exponents[r / kLanes][r % kLanes]);
-      out[row + r] = __builtin_log(slots[0][r / kLanes][r % kLanes]) + kLn2 * exponent;
+  });
+}
+
+template <>
+void infer_lanes<simd::kLevel>(const LaneBatch& batch, const Index* places, Index width,
+                               double* out) {
+  for_each_strip(batch, [&](const Sweep& sweep, Index row) {
+    sweep.up();
+    *sweep.slot(0) = exceeds(*sweep.slot(0), constant(0));
+    for (int i = 0; i < batch.tree.count; ++i) {
+      const LatentNode node = batch.tree.nodes[i];
+      sweep.infer(node);
+      if (places[node.column] < 0) continue;
+      const Strip* state = sweep.slot(node.slot);
+      for (int value = 0; value < node.size; ++value) {
+        Strip law = *state++;
+        for (int hidden = 1; hidden < node.states; ++hidden) law = law + *state++;
+        double* to = out + row * width + places[node.column] + value;
+        for (int r = 0, rows = sweep.rows(); r < rows; ++r) to[r * width] = law[r];
+      }
     }
+  });
+}
+
+template <>
+void draw_lanes<simd::kLevel>(const LaneBatch& batch, std::uint64_t seed, Code* cells,
+                              const CodesView& out) {
+  for_each_strip(batch, [&](const Sweep& sweep, Index row) {
+    sweep.up();
+    *sweep.slot(0) = constant(1);
+    for (int i = 0; i < batch.tree.count; ++i) {
+      const LatentNode node = batch.tree.nodes[i];
+      const Strip drawn = sweep.draw(node, random_bits<Word>(seed, node.column));
+      Code* to = cells + node.column * 64 + (row & 63);
+      for (int r = 0; r < kRows; ++r) to[r] = static_cast<Code>(static_cast<int>(drawn[r]));
+    }
+  });
+  for (int column = 0; column < out.columns; ++column) {
+    pack_codes<simd::kLevel>(out, column, batch.word * 64, 64, cells + column * 64);
   }
 }
 

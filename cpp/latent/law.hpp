@@ -41,6 +41,9 @@ class LatentLaw {
   };
 
   void check(const Codes& codes) const;
+  // Calls query(method) with the faster of the two kinds of belief propagation.
+  template <class Query>
+  auto propagate(const Codes& codes, Query query) const;
 
   LatentShape shape_;
   Buffer<double> tables_;

@@ -23,7 +23,8 @@ struct LatentNode {
   // A sweep holds a node's rows only while some of its children are done and others are not, so a
   // few slots serve the whole tree. The last child shares its parent's.
   int slot;
-  Index table;  // where its table starts
+  Index table;        // where its table starts
+  Index first_state;  // in a list of all nodes' states
 
   TREESKETCH_INLINE Index height() const { return Index{parent_size} * parent_states; }
   TREESKETCH_INLINE Index width() const { return Index{size} * states; }
@@ -39,7 +40,7 @@ struct LatentNodes {
 };
 
 struct LatentShape {
-  LatentShape(std::vector<int> parents, std::vector<int> column_sizes, std::span<const int> states);
+  LatentShape(std::vector<int> parents, std::vector<int> column_sizes, std::span<const int> hidden);
 
   LatentNodes view() const { return {nodes.data(), tree.size(), slots, widest}; }
 
@@ -49,6 +50,7 @@ struct LatentShape {
   std::vector<int> position;      // of each column in `nodes`
   int slots = 1;
   Index widest = 1;
+  Index states = 0;   // of all nodes
   Index entries = 0;  // in all tables
   bool has_hidden_states = false;
 };
