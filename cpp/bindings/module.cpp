@@ -5,6 +5,7 @@ namespace treesketch {
 void register_runtime(pybind11::module_& module);
 void register_table(pybind11::module_& module);
 void register_counts(pybind11::module_& module);
+void register_spn(pybind11::module_& module);
 void register_latent(pybind11::module_& module);
 
 }  // namespace treesketch
@@ -13,5 +14,6 @@ PYBIND11_MODULE(_core, module) {
   treesketch::register_runtime(module);
   treesketch::register_table(module);
   treesketch::register_counts(module);
+  treesketch::register_spn(module);
   treesketch::register_latent(module);
 }

@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <memory>
+
+#include "bindings/arrays.hpp"
+#include "spn/circuit.hpp"
+#include "spn/learn.hpp"
+
+namespace treesketch {
+namespace {
+
+using spn::Circuit;
+
+spn::Table as_table(const Codes& codes, const Array<double>& reals) {
+  require(reals.ndim() == 2 && reals.shape(1) == codes.rows(), "reals must be (columns, rows)");
+  return {codes, reals.data(), static_cast<int>(reals.shape(0))};
+}
+
+Array<double> like(const Array<double>& reals) {
+  return Array<double>({reals.shape(0), reals.shape(1)});
+}
+
+// Python has validated the network.
+std::unique_ptr<Circuit> make_circuit(const Array<std::uint8_t>& kinds,
+                                      const RaggedArrays<int>& links,
+                                      const RaggedArrays<double>& parameters,
+                                      const Array<int>& sizes) {
+  spn::Network network{{}, as_ragged(links), as_ragged(parameters)};
+  for (const std::uint8_t kind : as_span(kinds)) network.kinds.push_back(spn::Kind{kind});
+  return without_gil(
+      [&] { return std::make_unique<Circuit>(std::move(network), as_vector(sizes)); });
+}
+
+Array<double> log_prob(const Circuit& circuit, const Codes& codes, const Array<double>& reals) {
+  const spn::Table table = as_table(codes, reals);
+  Array<double> scores(codes.rows());
+  double* out = scores.mutable_data();
+  without_gil([&] { circuit.log_prob(table, out); });
+  return scores;
+}
+
+py::tuple statistics(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+                     const Weights& weights) {
+  const spn::Table table = as_table(codes, reals);
+  const double* per_row = row_weights(weights, codes.rows());
+  spn::Statistics totals = without_gil([&] { return circuit.statistics(table, per_row); });
+  return py::make_tuple(to_array(std::move(totals.moments)), to_array(std::move(totals.masses)),
+                        totals.log_likelihood);
+}
+
+py::tuple posteriors(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+                     const std::vector<int>& columns) {
+  const spn::Table table = as_table(codes, reals);
+  std::vector<Array<double>> laws;
+  std::vector<double*> targets;
+  for (const int column : columns) {
+    laws.push_back(Array<double>({codes.rows(), Index{codes.sizes().at(column)}}));
+    targets.push_back(laws.back().mutable_data());
+  }
+  Array<double> means = like(reals);
+  double* out = means.mutable_data();
+  without_gil([&] { circuit.posteriors(table, columns, targets, out); });
+  return py::make_tuple(laws, means);
+}
+
+py::tuple complete(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+                   std::uint64_t seed) {
+  const spn::Table table = as_table(codes, reals);
+  Array<double> filled = like(reals);
+  double* out = filled.mutable_data();
+  Codes completed = without_gil([&] { return circuit.complete(table, seed, out); });
+  return py::make_tuple(std::move(completed), filled);
+}
+
+RaggedArrays<Index> route(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+                          std::uint64_t seed, const Array<int>& nodes) {
+  const spn::Table table = as_table(codes, reals);
+  return to_arrays(without_gil([&] { return circuit.route(table, seed, as_span(nodes)); }));
+}
+
+py::tuple learn(const Codes& codes, const Array<double>& reals, const Array<int>& sizes,
+                Index min_rows, const Array<double>& variance_floors, std::uint64_t seed) {
+  const spn::Table table = as_table(codes, reals);
+  const spn::LearnOptions options{min_rows, as_vector(variance_floors), seed};
+  spn::Draft draft =
+      without_gil([&] { return spn::learn_structure(table, as_span(sizes), options); });
+  std::vector<Index> kinds(draft.network.kinds.size());
+  std::ranges::transform(draft.network.kinds, kinds.begin(),
+                         [](spn::Kind kind) { return static_cast<Index>(kind); });
+  return py::make_tuple(to_array(std::move(kinds)), to_arrays(std::move(draft.network.links)),
+                        to_arrays(std::move(draft.network.parameters)),
+                        to_array(std::move(draft.masses)), to_array(std::move(draft.priors)));
+}
+
+}  // namespace
+
+void register_spn(py::module_& module) {
+  py::class_<Circuit>(module, "Circuit")
+      .def(py::init(&make_circuit))
+      .def("log_prob", &log_prob)
+      .def("statistics", &statistics)
+      .def("posteriors", &posteriors)
+      .def("complete", &complete)
+      .def("route", &route);
+  module.def("learn_spn", &learn);
+}
+
+}  // namespace treesketch

@@ -1,0 +1,166 @@
+#include "spn/lanes.hpp"
+#include "spn/program.hpp"
+
+namespace treesketch::spn {
+namespace {
+
+constexpr int kManyVectors = 8;
+
+// Evaluates steps on as many rows as `Vectors` registers hold, from the row `first`.
+template <int Vectors>
+struct Ascent {
+  using Values = Doubles[Vectors];
+
+  const Program program;
+  const Batch batch;
+  const int first;
+
+  [[gnu::flatten]] void run() const {
+    for (int s = program.gaussian_count; s < program.step_count; ++s) {
+      const Step& step = program.steps[s];
+      if (step.kind == Step::Kind::sum) {
+        step.scale == Scale::log ? log_sum(step) : linear_sum(step);
+      } else {
+        step.scale == Scale::log ? product<true>(step) : product<false>(step);
+      }
+    }
+  }
+
+  template <class Body>
+  TREESKETCH_INLINE static void each(Body body) {
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) body(v);
+  }
+  TREESKETCH_INLINE double* at(double* array, Index position, int v) const {
+    return array + position * kBatchRows + first + v * kLanes;
+  }
+  TREESKETCH_INLINE Doubles child(int link, int v) const {
+    return simd::load(at(batch.values, program.link_slots[link], v));
+  }
+
+  template <bool Log>
+  TREESKETCH_INLINE void apply(Range terms, Values& totals) const {
+    for (int t = terms.begin; t < terms.end; ++t) {
+      const Word rows = batch.masks[program.terms[t].mask] >> first;
+      const Doubles factor = simd::splat(program.terms[t].factor);
+      each([&](int v) {
+        totals[v] = Log ? add_where(rows >> v * kLanes, totals[v], factor)
+                        : multiply_where(rows >> v * kLanes, totals[v], factor);
+      });
+    }
+  }
+
+  template <bool Log>
+  TREESKETCH_INLINE void product(const Step& step) const {
+    Values totals;
+    each(
+        [&](int v) { totals[v] = simd::splat(batch.any_missing ? (Log ? 0 : 1) : step.constant); });
+    if (batch.any_missing) apply<Log>(step.likeliest, totals);
+    apply<Log>(step.corrections, totals);
+    for (int link = step.links.begin; link < step.links.end; ++link) {
+      each([&](int v) {
+        totals[v] = Log ? totals[v] + child(link, v) : totals[v] * child(link, v);
+      });
+    }
+    double* out = at(batch.values, step.slot, 0);
+    each([&](int v) { simd::store(out + v * kLanes, totals[v]); });
+
+    for (int f = step.factors.begin + step.likeliest.size(); f < step.factors.end; ++f) {
+      const Factor factor = program.factors[f];
+      const Code* codes = batch.codes + Index{factor.column} * kBatchRows + first;
+      const double* law =
+          (Log ? program.log_parameters : program.parameters) + factor.first_parameter;
+      for (int row = 0; row < Vectors * kLanes; ++row) {
+        if (codes[row] >= factor.size) continue;
+        out[row] = Log ? out[row] + law[codes[row]] : out[row] * law[codes[row]];
+      }
+    }
+    if (step.scale == Scale::linear_to_log) {
+      each([&](int v) { simd::store(out + v * kLanes, log_of(simd::load(out + v * kLanes))); });
+    }
+  }
+
+  TREESKETCH_INLINE void linear_sum(const Step& step) const {
+    const auto part = [&](int link, int v) { return child(link, v) * program.weights[link]; };
+    Values totals;
+    add_up(step, part, totals);
+    double* out = at(batch.values, step.slot, 0);
+    each([&](int v) { simd::store(out + v * kLanes, totals[v]); });
+  }
+
+  void log_sum(const Step& step) const {
+    const auto weighted = [&](int link, int v) { return child(link, v) + program.weights[link]; };
+    // A finite start keeps rows that every child rules out clear of ∞ - ∞.
+    Values peaks;
+    each([&](int v) { peaks[v] = simd::splat(-__DBL_MAX__); });
+    for (int link = step.links.begin; link < step.links.end; ++link) {
+      each([&](int v) { peaks[v] = simd::max(peaks[v], weighted(link, v)); });
+    }
+    const auto part = [&](int link, int v) {
+      return exp_of_negative(weighted(link, v) - peaks[v]);
+    };
+    Values totals;
+    add_up(step, part, totals);
+    double* out = at(batch.values, step.slot, 0);
+    each([&](int v) { simd::store(out + v * kLanes, peaks[v] + log_of(totals[v])); });
+  }
+
+  // Sums the children's parts, and records their shares if those are wanted.
+  template <class Part>
+  TREESKETCH_INLINE void add_up(const Step& step, Part part, Values& totals) const {
+    const Range links = step.links;
+    each([&](int v) { totals[v] = Doubles{}; });
+    for (int link = links.begin; link < links.end; ++link) {
+      Values parts;
+      each([&](int v) { totals[v] += parts[v] = part(link, v); });
+      if (batch.shares) each([&](int v) { simd::store(at(batch.shares, link, v), parts[v]); });
+    }
+    if (!batch.shares) return;
+    Values scales;
+    each([&](int v) { scales[v] = 1 / simd::max(totals[v], simd::splat(__DBL_MIN__)); });
+    for (int link = links.begin; link < links.end; ++link) {
+      each([&](int v) {
+        simd::store(at(batch.shares, link, v), simd::load(at(batch.shares, link, v)) * scales[v]);
+      });
+    }
+  }
+};
+
+}  // namespace
+
+template <>
+void evaluate_gaussians<simd::kLevel>(const Program& program, const Batch& batch) {
+  for (int s = 0; s < program.gaussian_count; ++s) {
+    const Step& step = program.steps[s];
+    const int dimension = step.links.size();
+    const int* columns = program.links + step.links.begin;
+    const double* mean = program.parameters + step.first_parameter;
+    const double* whitener = program.whiteners + step.whitener;
+    Word incomplete = 0;
+    for (int i = 0; i < dimension; ++i) incomplete |= batch.missing_reals[columns[i]];
+    for (int row = 0; row < kBatchRows; row += kLanes) {
+      Doubles value = simd::splat(step.constant);
+      for (int i = 0; i < dimension; ++i) {
+        Doubles whitened{};
+        for (int j = 0; j <= i; ++j) {
+          const Doubles cells = simd::load(batch.reals + Index{columns[j]} * kBatchRows + row);
+          whitened += whitener[i * dimension + j] * (cells - mean[j]);
+        }
+        value -= 0.5 * whitened * whitened;
+      }
+      value = simd::max(value, simd::splat(-kInfinity));  // Turns an overflow's NaN into -∞.
+      simd::store(batch.values + Index{step.slot} * kBatchRows + row,
+                  add_where(~incomplete >> row, Doubles{}, value));
+    }
+  }
+}
+
+template <>
+void ascend<simd::kLevel>(const Program& program, const Batch& batch) {
+  if (batch.rows <= kLanes && !batch.shares) return Ascent<1>{program, batch, 0}.run();
+  for (int first = 0; first < kBatchRows; first += kManyVectors * kLanes) {
+    Ascent<kManyVectors>{program, batch, first}.run();
+  }
+}
+
+}  // namespace treesketch::spn

@@ -1,0 +1,35 @@
+#include "spn/circuit.hpp"
+
+#include <stdexcept>
+
+namespace treesketch::spn {
+
+Circuit::Circuit(Network network, const std::vector<int>& sizes)
+    : network_(std::move(network)),
+      layout_(sizes),
+      compiled_(compile(network_, layout_)),
+      program_{.steps = compiled_.steps.data(),
+               .step_count = static_cast<int>(compiled_.steps.size()),
+               .gaussian_count = compiled_.gaussian_count,
+               .links = compiled_.links.data(),
+               .link_slots = compiled_.link_slots.data(),
+               .weights = compiled_.weights.data(),
+               .terms = compiled_.terms.data(),
+               .factors = compiled_.factors.data(),
+               .parameters = network_.parameters.values.data(),
+               .log_parameters = compiled_.log_parameters.data(),
+               .whiteners = compiled_.whiteners.data(),
+               .first_category = layout_.first_category.data()} {}
+
+void Circuit::check(const Table& table) const {
+  if (table.codes.sizes() != layout_.sizes || table.real_columns != layout_.real_columns) {
+    throw std::invalid_argument("the rows do not have the network's columns");
+  }
+}
+
+double Circuit::work(const Table& table) const {
+  const std::size_t per_row = 4 + compiled_.factors.size() / 4 + compiled_.links.size();
+  return static_cast<double>(per_row) * static_cast<double>(table.rows());
+}
+
+}  // namespace treesketch::spn

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "spn/network.hpp"
+#include "spn/program.hpp"
+
+namespace treesketch::spn {
+
+// Where a batch keeps each variable.
+struct Layout {
+  explicit Layout(const std::vector<int>& variable_sizes);
+
+  std::vector<int> column_of;  // per variable, among the columns of its type
+  int real_columns = 0;
+  bool looks_up_codes = false;
+  // Per categorical column. The last two have one more entry, for the end.
+  std::vector<int> sizes;
+  std::vector<int> first_mask;
+  std::vector<int> first_category;
+};
+
+// The arrays that a Program points into.
+struct Compiled {
+  std::vector<int> step_of;  // per node; categorical leaves may have none
+  std::vector<Step> steps;
+  int gaussian_count = 0;
+  int slot_count = 0;
+  std::vector<int> links;
+  std::vector<int> link_slots;
+  std::vector<double> weights;
+  std::vector<Term> terms;
+  std::vector<Factor> factors;
+  std::vector<double> log_parameters;
+  std::vector<double> whiteners;
+};
+
+Compiled compile(const Network& network, const Layout& layout);
+
+}  // namespace treesketch::spn

@@ -1,0 +1,231 @@
+#include "spn/learn.hpp"
+
+#include <algorithm>
+#include <memory>
+
+#include "common/parallel.hpp"
+#include "common/random.hpp"
+#include "spn/blocks.hpp"
+#include "spn/splits.hpp"
+
+namespace treesketch::spn {
+namespace {
+
+using Column = Slice::Column;
+
+// Rows' worth of the whole table's law in the law that a slice hands down.
+constexpr double kTableWeight = 10;
+// Dependent real columns become one Gaussian when they have fewer rows than this each.
+constexpr Index kRowsPerRealColumn = 20;
+constexpr Index kMaxGaussianSize = 64;
+
+// Some rows and columns that await modelling.
+struct Task {
+  Slice slice;
+  std::shared_ptr<const Ragged<double>> priors;  // per column
+  std::uint64_t seed;
+};
+
+// Writes a column's frequencies, or its mean and variance, and returns the cells behind them.
+double estimate(const Slice& slice, const Column& column, double* law) {
+  if (column.size == kReal) {
+    const Moments moments(column.cells);
+    law[0] = moments.mean;
+    law[1] = moments.variance;
+    return static_cast<double>(moments.count);
+  }
+  const Index* counts = slice.counts().data();
+  const auto mass = static_cast<double>(Slice::observed_count(column, counts, slice.rows()));
+  const auto share = [&](Index count) { return static_cast<double>(count) / std::max(mass, 1.0); };
+  law[column.implied] = share(Slice::implied_count(column, counts, slice.rows()));
+  for (int i = column.indicators.begin; i < column.indicators.end; ++i) {
+    law[slice.category(i)] = share(counts[i]);
+  }
+  return mass;
+}
+
+class Learner {
+ public:
+  Learner(const Slice& whole, const LearnOptions& options)
+      : options_(options), logs_(whole.rows()) {
+    table_laws_ = blank_laws(whole);
+    for (const Column& column : whole.columns()) {
+      const std::span<double> law = table_laws_[column.variable];
+      const double mass = estimate(whole, column, law.data());
+      if (column.size == kReal) continue;
+      for (double& probability : law)
+        probability = (probability * mass + 1.0 / column.size) / (mass + 1);
+    }
+  }
+
+  const Ragged<double>& table_laws() const { return table_laws_; }
+
+  // Models the task's slice as `block`, and appends the tasks that this leaves.
+  void grow(const Task& task, Block& block, std::vector<Task>& halves) const {
+    const Slice& slice = task.slice;
+    block.mass = static_cast<double>(slice.rows());
+    // Each column is tested against all others, so chance joins it to less than one of them.
+    const double evidence = std::log(static_cast<double>(slice.columns().size()));
+    const Ragged<int> groups = dependent_groups(slice, logs_, evidence);
+    for (Index g = 0; g < groups.size(); ++g) {
+      const bool lone_category =
+          groups.length(g) == 1 && slice.columns()[groups[g][0]].size != kReal;
+      if (!lone_category && slice.rows() >= options_.min_rows) {
+        const std::uint64_t seed = random_bits(task.seed, static_cast<std::uint64_t>(g));
+        const Slice group = slice.with_columns(groups[g]);
+        if (const RowMask marks = split(group, seed); !marks.empty()) {
+          const auto priors = std::make_shared<const Ragged<double>>(smoothed_laws(group));
+          halves.push_back({group.with_rows(marks), priors, random_bits(seed, ~Word{0})});
+          halves.push_back(
+              {group.with_rows(group.complement(marks)), priors, random_bits(seed, ~Word{1})});
+          ++block.mixtures;
+          continue;
+        }
+      }
+      add_leaves(task, groups[g], block.leaves);
+    }
+  }
+
+ private:
+  static Ragged<double> blank_laws(const Slice& slice) {
+    return Ragged<double>::zeros(std::ssize(slice.columns()), [&](Index c) {
+      return slice.columns()[c].size == kReal ? 2 : slice.columns()[c].size;
+    });
+  }
+
+  Ragged<double> smoothed_laws(const Slice& slice) const {
+    Ragged<double> laws = blank_laws(slice);
+    for (Index c = 0; c < laws.size(); ++c) {
+      const Column& column = slice.columns()[c];
+      const double mass = estimate(slice, column, laws[c].data());
+      // A real column's spread can shrink without limit, so the whole table says little about it.
+      const double weight = column.size != kReal || mass == 0 ? kTableWeight : 0;
+      for (Index i = 0; i < laws.length(c); ++i) {
+        laws[c][i] =
+            (mass * laws[c][i] + weight * table_laws_[column.variable][i]) / (mass + weight);
+      }
+    }
+    return laws;
+  }
+
+  RowMask split(const Slice& group, std::uint64_t seed) const {
+    if (group.columns().size() == 1) return split_real_column(group);
+    const Index reals = std::ranges::count(group.columns(), kReal, &Column::size);
+    const bool joint = reals == std::ssize(group.columns()) && reals <= kMaxGaussianSize;
+    if (joint && group.rows() < kRowsPerRealColumn * reals) return {};
+    return cluster_rows(group, logs_, seed);
+  }
+
+  // Cuts a lone real column at a bin edge, if two Gaussians then fit it clearly better than one.
+  RowMask split_real_column(const Slice& slice) const {
+    const Column& column = slice.columns()[0];
+    const auto log_likelihood = [&](const Slice& part) {
+      const Moments moments(part.columns()[0].cells);
+      const double variance = moments.variance + options_.variance_floors[column.variable];
+      return logs_.n_log_n(moments.count) -
+             0.5 * static_cast<double>(moments.count) * std::log(variance);
+    };
+    // The Bayesian information criterion, for a further weight, mean and variance.
+    double best_score = log_likelihood(slice) + 1.5 * std::log(static_cast<double>(slice.rows()));
+    RowMask best;
+    RowMask above(slice.all_rows().size());
+    for (int i = column.indicators.end - 1; i >= column.indicators.begin; --i) {
+      std::ranges::transform(above, slice.rows_of(i), above.begin(), std::bit_or());
+      const Slice high = slice.with_rows(above);
+      const Slice low = slice.with_rows(slice.complement(above));
+      const double score = log_likelihood(high) + log_likelihood(low);
+      if (score > best_score && lesser(high.rows(), low.rows()) >= options_.min_rows) {
+        best_score = score;
+        best = above;
+      }
+    }
+    return best;
+  }
+
+  // One leaf for each categorical column, and one for the real ones together. That one starts
+  // with a diagonal covariance, which EM fills in.
+  static void add_leaves(const Task& task, std::span<const int> positions, Draft& leaves) {
+    std::vector<int> reals;
+    for (const int position : positions) {
+      const Column& column = task.slice.columns()[position];
+      if (column.size == kReal) {
+        reals.push_back(position);
+        continue;
+      }
+      const Index first = open_leaf(Kind::categorical, {&column.variable, 1}, column.size, leaves);
+      leaves.masses.push_back(
+          estimate(task.slice, column, &leaves.network.parameters.values[first]));
+      std::ranges::copy((*task.priors)[position], &leaves.priors[first]);
+    }
+    for (Index first = 0; first < std::ssize(reals); first += kMaxGaussianSize) {
+      const Index count = lesser(kMaxGaussianSize, std::ssize(reals) - first);
+      add_gaussian(task, std::span(reals).subspan(first, count), leaves);
+    }
+  }
+
+  static void add_gaussian(const Task& task, std::span<const int> positions, Draft& leaves) {
+    const Index dimension = std::ssize(positions);
+    std::vector<int> variables;
+    for (const int position : positions)
+      variables.push_back(task.slice.columns()[position].variable);
+    const Index first = open_leaf(Kind::gaussian, variables, dimension * (dimension + 1), leaves);
+    double& mass = leaves.masses.emplace_back(0);
+    for (Index i = 0; i < dimension; ++i) {
+      const std::span<const double> prior = (*task.priors)[positions[i]];
+      const Moments moments(task.slice.columns()[positions[i]].cells);
+      const Index variance = first + dimension + i * (dimension + 1);
+      leaves.network.parameters.values[first + i] = moments.count > 0 ? moments.mean : prior[0];
+      leaves.network.parameters.values[variance] = moments.count > 1 ? moments.variance : prior[1];
+      leaves.priors[variance] = prior[1];
+      mass += static_cast<double>(moments.count) / static_cast<double>(dimension);
+    }
+  }
+
+  // Returns where the new leaf's parameters start.
+  static Index open_leaf(Kind kind, std::span<const int> variables, Index parameters,
+                         Draft& leaves) {
+    const Index first = std::ssize(leaves.priors);
+    leaves.network.kinds.push_back(kind);
+    leaves.network.links.append(variables);
+    leaves.network.parameters.starts.push_back(first + parameters);
+    leaves.network.parameters.values.resize(first + parameters);
+    leaves.priors.resize(first + parameters);
+    return first;
+  }
+
+  const LearnOptions& options_;
+  CountLogs logs_;
+  Ragged<double> table_laws_;
+};
+
+}  // namespace
+
+Draft learn_structure(const Table& table, std::span<const int> sizes, const LearnOptions& options) {
+  std::vector<Task> tasks;
+  tasks.push_back({Slice(table, sizes), nullptr, options.seed});
+  const Learner learner(tasks[0].slice, options);
+  tasks[0].priors = std::make_shared<const Ragged<double>>(learner.table_laws());
+
+  // One depth at a time: its slices are independent, and together no larger than the table.
+  std::vector<Block> blocks;
+  while (!tasks.empty()) {
+    const Index first = std::ssize(blocks);
+    blocks.resize(first + tasks.size());
+    double work = 0;
+    for (const Task& task : tasks)
+      work += 100.0 * task.slice.matrix().words * task.slice.matrix().width;
+    std::vector<std::vector<Task>> halves(tasks.size());
+    parallel_for(std::ssize(tasks), work, [&](Index i, int) {
+      const Task task = std::move(tasks[i]);
+      learner.grow(task, blocks[first + i], halves[i]);
+    });
+    tasks.clear();
+    for (Index i = 0; i < std::ssize(halves); ++i) {
+      blocks[first + i].first_half = std::ssize(blocks) + std::ssize(tasks);
+      std::ranges::move(halves[i], std::back_inserter(tasks));
+    }
+  }
+  return assemble(blocks);
+}
+
+}  // namespace treesketch::spn

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "spn/network.hpp"
+
+namespace treesketch::spn {
+
+struct LearnOptions {
+  Index min_rows;                       // in a slice that is to be clustered
+  std::vector<double> variance_floors;  // per variable
+  std::uint64_t seed;
+};
+
+// A tree-shaped network, with what is needed to smooth it.
+struct Draft {
+  Network network;             // with the frequencies and moments of the rows that each node got
+  std::vector<double> masses;  // per node, the number of those rows
+  std::vector<double> priors;  // like the parameters: the same laws, in the slice above the node
+};
+
+// LearnSPN (Gens and Domingos, 2013), for a table whose variables have these sizes.
+Draft learn_structure(const Table& table, std::span<const int> sizes, const LearnOptions& options);
+
+}  // namespace treesketch::spn

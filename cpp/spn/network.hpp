@@ -1,0 +1,42 @@
+// A sum-product network as Python lays it out (spn/network.py), and the rows that it is run on.
+#pragma once
+
+#include "common/ragged.hpp"
+#include "table/codes.hpp"
+
+namespace treesketch::spn {
+
+enum class Kind : std::uint8_t { categorical, gaussian, sum, product };
+
+// Stands for the number of categories of a variable that is a real number.
+inline constexpr int kReal = 0;
+
+// The root is node 0, and children come after their parents.
+struct Network {
+  std::vector<Kind> kinds;
+  Ragged<int> links;          // children, or a leaf's variables
+  Ragged<double> parameters;  // probabilities, weights, or a mean and then a covariance
+
+  int size() const { return static_cast<int>(kinds.size()); }
+};
+
+// Categorical variables are the columns of `codes`, in order, and real ones those of `reals`.
+struct Table {
+  const Codes& codes;
+  const double* reals;  // a column after another; NaN is missing
+  int real_columns;
+
+  Index rows() const { return codes.rows(); }
+  const double* real(int column) const { return reals + column * rows(); }
+};
+
+// Each variable's column among the variables of its own type.
+inline std::vector<int> columns_by_type(std::span<const int> sizes) {
+  std::vector<int> columns;
+  int categorical = 0;
+  int real = 0;
+  for (const int size : sizes) columns.push_back(size == kReal ? real++ : categorical++);
+  return columns;
+}
+
+}  // namespace treesketch::spn

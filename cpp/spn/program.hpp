@@ -1,0 +1,105 @@
+// A network compiled into steps, and the kernels that run them on a batch of 64 rows.
+//
+// Rows lie along vector lanes, so every quantity is 64 doubles, or one word with a bit per row.
+// Categorical leaves get no step of their own: each is folded into the products that use it.
+// Steps that provably cannot underflow work on plain probabilities, and only the rest on logs.
+#pragma once
+
+#include "table/codes.hpp"
+
+namespace treesketch::spn {
+
+inline constexpr int kBatchRows = 64;
+// Columns with more categories than this are looked up by code rather than matched by mask.
+inline constexpr int kMaxMaskedSize = 12;
+
+struct Range {
+  int begin = 0;
+  int end = 0;
+
+  TREESKETCH_INLINE int size() const { return end - begin; }
+};
+
+// A factor of the rows in a mask, on its step's scale.
+struct Term {
+  double factor;
+  int mask;
+  int parameter;  // where the rows' statistics go
+};
+
+// A categorical leaf within a product.
+struct Factor {
+  int column;
+  int size;
+  int first_parameter;
+};
+
+// How a step reads its children and writes its value.
+enum class Scale { linear, linear_to_log, log };
+
+// A masked leaf's probability is that of its likeliest category, which a complete row gets as part
+// of `constant`, times a correction for each other category.
+struct Step {
+  enum class Kind { sum, product, gaussian } kind;
+  Scale scale;
+  int node;
+  int slot;  // in Batch::values; it is used again once the step's parents have read it
+  int first_parameter;
+  Range links;        // child steps, or a Gaussian's real columns
+  Range factors;      // the masked ones, then those that are looked up
+  Range likeliest;    // one term per masked factor, on the rows that observe it
+  Range corrections;  // terms
+  Index whitener;     // the inverse of a Gaussian's Cholesky factor
+  double constant;
+};
+
+struct Program {
+  const Step* steps;  // Gaussians, then children before parents; last the root, as a log
+  int step_count;
+  int gaussian_count;
+  const int* links;
+  const int* link_slots;  // beside `links`
+  const double* weights;  // beside `links`, on the sum's scale
+  const Term* terms;
+  const Factor* factors;
+  const double* parameters;
+  const double* log_parameters;  // of the looked-up factors of log steps
+  const double* whiteners;
+  const int* first_category;  // per categorical column, counting through all columns
+};
+
+struct Batch {
+  int rows;
+  bool any_missing;  // among the categorical cells
+  Word* masks;       // per categorical column its observed rows, then the rows of each category
+  Code* codes;       // per categorical column
+  double* reals;     // per real column, with zero for a missing cell
+  Word* missing_reals;
+  double* values;  // per slot
+  double* shares;  // per link of a sum: the child's part of its value. Null if not wanted.
+  double* flows;   // per slot: the chance, given the row, that it passed through
+  Word* reached;   // per step: the rows whose flow counts
+};
+
+// Fills in the values of the Gaussian steps, with zero for a row that misses any coordinate.
+template <Level>
+void evaluate_gaussians(const Program& program, const Batch& batch);
+
+// Fills in the values of the sums and products.
+template <Level>
+void ascend(const Program& program, const Batch& batch);
+
+// The next two spread the root's flow downwards. Afterwards only Gaussians still have theirs.
+
+// Adds each step's flow, split by category or child, to `statistics`, which is laid out like the
+// parameters, and the flow of complete rows to `masses`, by step. Gaussians add their moments
+// about the current mean. A likeliest category receives the flow of every observed row, and only
+// from batches that have missing cells: Circuit::statistics settles both.
+template <Level>
+void add_statistics(const Program& program, const Batch& batch, double* statistics, double* masses);
+
+// Adds flow times probability to laws[category][row] for the columns that have missing cells.
+template <Level>
+void add_leaf_laws(const Program& program, const Batch& batch, double* laws);
+
+}  // namespace treesketch::spn

@@ -1,0 +1,170 @@
+// Draws from a network given the observed cells: rows are routed down, then leaves fill the gaps.
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "common/random.hpp"
+#include "spn/gaussian.hpp"
+#include "spn/workspace.hpp"
+
+namespace treesketch::spn {
+namespace {
+
+// A stream of random numbers for each row of a batch. Within a stream, a draw goes by the position
+// of the parameter that it is for.
+class Draws {
+ public:
+  Draws(std::uint64_t seed, const Workspace& space) {
+    for (int row = 0; row < space.batch().rows; ++row) {
+      keys_[row] = random_bits(seed, static_cast<std::uint64_t>(space.first_row() + row));
+    }
+  }
+
+  double unit(int row, int parameter) const { return random_unit(keys_[row], parameter); }
+
+  // Uses the draws of two parameters.
+  double normal(int row, int parameter) const {
+    const double radius = std::sqrt(-2 * std::log(1 - unit(row, parameter)));
+    return radius * std::cos(2 * std::numbers::pi * unit(row, parameter + 1));
+  }
+
+ private:
+  std::uint64_t keys_[kBatchRows] = {};
+};
+
+// Inverts a law whose probabilities lie `stride` apart. It never picks one of zero, if it can help.
+int choose(const double* probabilities, int count, Index stride, double unit) {
+  if (count == 2) return unit * (probabilities[0] + probabilities[stride]) >= probabilities[0];
+  int chosen = 0;
+  for (int i = 0; i < count && unit >= 0; ++i) {
+    if (probabilities[i * stride] > 0) chosen = i;
+    unit -= probabilities[i * stride];
+  }
+  return chosen;
+}
+
+// Sets batch.reached to the rows that pass through each step.
+void route_rows(const Program& program, Workspace& space, const Draws& draws) {
+  const Batch& batch = space.batch();
+  const bool has_evidence = space.informative_rows() != 0;
+  if (has_evidence) space.ascend();
+  std::fill_n(batch.reached, program.step_count, 0);
+  batch.reached[program.step_count - 1] = space.live_rows();
+  for (int s = program.step_count - 1; s >= program.gaussian_count; --s) {
+    const Word rows = batch.reached[s];
+    if (rows == 0) continue;
+    const Step& step = program.steps[s];
+    const int* children = program.links + step.links.begin;
+    if (step.kind == Step::Kind::product) {
+      for (int i = 0; i < step.links.size(); ++i) batch.reached[children[i]] |= rows;
+      continue;
+    }
+    for_each_row(rows, [&](int row) {
+      const double* law = has_evidence ? batch.shares + Index{step.links.begin} * kBatchRows + row
+                                       : program.parameters + step.first_parameter;
+      const int child = choose(law, step.links.size(), has_evidence ? kBatchRows : 1,
+                               draws.unit(row, step.first_parameter));
+      batch.reached[children[child]] |= Word{1} << row;
+    });
+  }
+}
+
+void draw_categories(const Program& program, const Batch& batch, const Draws& draws) {
+  for (int s = program.gaussian_count; s < program.step_count; ++s) {
+    const Word rows = batch.reached[s];
+    if (rows == 0) continue;
+    for (int f = program.steps[s].factors.begin; f < program.steps[s].factors.end; ++f) {
+      const Factor factor = program.factors[f];
+      const double* law = program.parameters + factor.first_parameter;
+      Code* codes = batch.codes + Index{factor.column} * kBatchRows;
+      for_each_row(rows & ~batch.masks[factor.column], [&](int row) {
+        codes[row] = choose(law, factor.size, 1, draws.unit(row, factor.first_parameter));
+      });
+    }
+  }
+}
+
+// Fills in the missing cells of batch.reals.
+void draw_reals(const Program& program, const Batch& batch, const Draws& draws) {
+  std::vector<double> point;
+  for (int s = 0; s < program.gaussian_count; ++s) {
+    const Step& step = program.steps[s];
+    const int dimension = step.links.size();
+    const int* columns = program.links + step.links.begin;
+    const double* mean = program.parameters + step.first_parameter;
+    const double* whitener = program.whiteners + step.whitener;
+    const Word partial = partly_observed(program, step, batch);
+    point.resize(dimension);
+    for_each_row(batch.reached[s] & (partial | batch.missing_reals[columns[0]]), [&](int row) {
+      for (int i = 0; i < dimension; ++i)
+        point[i] = draws.normal(row, step.first_parameter + 2 * i);
+      if (partial >> row & 1) {
+        const Conditional law(program, step, batch, row);
+        colour(law.covariance, point);
+        for (int i = 0; i < dimension; ++i) point[i] += law.shift[i];
+      } else {
+        for (int i = 0; i < dimension; ++i) {  // Undoes the whitening, by forward substitution.
+          for (int j = 0; j < i; ++j) point[i] -= whitener[i * dimension + j] * point[j];
+          point[i] /= whitener[i * dimension + i];
+        }
+      }
+      for (int i = 0; i < dimension; ++i) {
+        if (batch.missing_reals[columns[i]] >> row & 1) {
+          batch.reals[Index{columns[i]} * kBatchRows + row] = mean[i] + point[i];
+        }
+      }
+    });
+  }
+}
+
+}  // namespace
+
+Codes Circuit::complete(const Table& table, std::uint64_t seed, double* reals) const {
+  Codes completed(layout_.sizes, table.rows());
+  const auto task = [&](Workspace& space, int) {
+    const Batch& batch = space.batch();
+    const Draws draws(seed, space);
+    space.unpack_codes(table);
+    route_rows(program_, space, draws);
+    draw_categories(program_, batch, draws);
+    draw_reals(program_, batch, draws);
+    for (int column = 0; column < completed.columns(); ++column) {
+      completed.pack(column, space.first_row(), batch.rows,
+                     batch.codes + Index{column} * kBatchRows);
+    }
+    for (Index column = 0; column < table.real_columns; ++column) {
+      std::copy_n(batch.reals + column * kBatchRows, batch.rows,
+                  reals + column * table.rows() + space.first_row());
+    }
+  };
+  for_each_batch(*this, table, Workspace::Passes::both, task);
+  return completed;
+}
+
+Ragged<Index> Circuit::route(const Table& table, std::uint64_t seed,
+                             std::span<const int> nodes) const {
+  const Index batches = ceil_div(table.rows(), kBatchRows);
+  std::vector<Word> arrivals(nodes.size() * batches);
+  for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int) {
+    route_rows(program_, space, Draws(seed, space));
+    Word possible = space.live_rows();
+    for_each_row(space.informative_rows(), [&](int row) {
+      if (!std::isfinite(space.log_prob(row))) possible ^= Word{1} << row;
+    });
+    for (Index i = 0; i < std::ssize(nodes); ++i) {
+      const Word rows = space.batch().reached[compiled_.step_of[nodes[i]]];
+      arrivals[i * batches + space.first_row() / kBatchRows] = rows & possible;
+    }
+  });
+  Ragged<Index> routed;
+  for (Index i = 0; i < std::ssize(nodes); ++i) {
+    for (Index batch = 0; batch < batches; ++batch) {
+      for_each_row(arrivals[i * batches + batch],
+                   [&](int row) { routed.values.push_back(batch * kBatchRows + row); });
+    }
+    routed.starts.push_back(std::ssize(routed.values));
+  }
+  return routed;
+}
+
+}  // namespace treesketch::spn

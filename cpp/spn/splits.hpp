@@ -1,0 +1,36 @@
+// The two moves of LearnSPN: part the columns into independent groups, or the rows into clusters.
+#pragma once
+
+#include <cmath>
+
+#include "spn/slice.hpp"
+
+namespace treesketch::spn {
+
+// Logarithms of counts, which are most of the arithmetic in both moves.
+class CountLogs {
+ public:
+  explicit CountLogs(Index largest) : n_log_n_(largest + 1), smoothed_(largest + 1) {
+    for (Index n = 0; n <= largest; ++n) {
+      const auto count = static_cast<double>(n);
+      n_log_n_[n] = n > 0 ? count * std::log(count) : 0;
+      smoothed_[n] = std::log(static_cast<float>(n) + 0.5F);
+    }
+  }
+
+  double n_log_n(Index n) const { return n_log_n_[n]; }
+  float smoothed(Index n) const { return smoothed_[n]; }
+
+ private:
+  std::vector<double> n_log_n_;
+  std::vector<float> smoothed_;
+};
+
+// The connected components, as positions among the slice's columns, of the graph that joins two
+// columns when a G-test gives their independence a chance below about exp(-evidence).
+Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double evidence);
+
+// One of two clusters of rows, from hard EM on a mixture of two products. Empty if none is found.
+RowMask cluster_rows(const Slice& slice, const CountLogs& logs, std::uint64_t seed);
+
+}  // namespace treesketch::spn
