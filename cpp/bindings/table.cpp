@@ -68,6 +68,11 @@ void register_table(py::module_& module) {
       .def_property_readonly("rows", &Codes::rows)
       .def_property_readonly("sizes", [](const Codes& codes) { return to_array(codes.sizes()); })
       .def_property_readonly("any_missing", &Codes::any_missing)
+      .def_property_readonly("has_missing",
+                             [](const Codes& codes) {
+                               const std::uint8_t* flags = codes.view().has_missing;
+                               return std::vector<bool>(flags, flags + codes.columns());
+                             })
       .def("unpack", &unpack)
       .def("take",
            [](const Codes& codes, const Array<Index>& rows) {

@@ -1,0 +1,97 @@
+"""The Chow-Liu tree (Tang et al., section 4)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treesketch import _core
+from treesketch.arguments import Seed, fit_generator, whole_number
+from treesketch.counting import Crossings, pair_tables, single_columns
+from treesketch.ragged import Array, Ints, starts_of
+from treesketch.runtime import require_memory, using_threads, with_progress
+from treesketch.spanning import maximum_spanning_tree
+from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
+from treesketch.tree import Tree
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_TILE_FEATURES = 256
+# The counts held at once. A pass over rows in memory is cheap, and one over a stream is not.
+_CELLS_IN_MEMORY = 2**19
+_CELLS_STREAMED = 2**23
+
+
+def chow_liu(
+    data: Any,
+    max_degree: int | None = None,
+    *,
+    categories: Categories = None,
+    counts: Any = None,
+    weights: Any = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> nx.Graph[Column]:
+    """The spanning tree on the columns with the largest total mutual information.
+
+    Each edge has its `mutual_information`, in nats. With `max_degree` the tree is the greedy one
+    in which no node has more neighbours. Nothing here is random, so `seed` changes nothing.
+
+    >>> sorted(chow_liu(np.array([[0, 0, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1]])).edges)
+    [(0, 1), (1, 2)]
+    """
+    fit_generator(seed)
+    with using_threads(threads):
+        dataset = read_dataset(data, categories, counts, weights)
+        sizes, columns = dataset.schema.sizes, dataset.schema.columns
+        if max_degree is not None:
+            max_degree = whole_number("max_degree", max_degree, 1 if len(columns) <= 2 else 2)
+        tree = learn_tree(dataset, max_degree, progress=progress)
+        parents = tree.parents[tree.children]
+        tables = pair_tables(dataset, parents, tree.children)
+    graph = tree.graph(columns)
+    information = _core.table_information(tables, sizes[parents]).tolist()
+    for edge, value in zip(tree.edges(columns), information, strict=True):
+        graph.edges[edge]["mutual_information"] = value
+    return graph
+
+
+def learn_tree(
+    dataset: Dataset,
+    max_degree: int | Ints | None = None,
+    root: int = 0,
+    progress: bool | None = None,
+) -> Tree:
+    width = len(dataset.schema.columns)
+    caps = np.minimum(np.full(width, width), width if max_degree is None else max_degree)
+    edges = maximum_spanning_tree(pair_information(dataset, progress), caps)
+    return Tree.of_edges(width, edges, root)
+
+
+def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:
+    """The mutual information of every pair of columns, as a float32 matrix."""
+    sizes = dataset.schema.sizes
+    width = len(sizes)
+    require_memory(4.0 * width**2, f"Chow-Liu on {width} columns", "Pass a tree= instead.")
+    # Tiles of the upper triangle, cut where the running number of features passes a multiple.
+    features = max(_TILE_FEATURES, 8 * int(np.median(sizes)))
+    cuts = np.append(np.unique(starts_of(sizes)[:-1] // features, return_index=True)[1], width)
+    i, j = np.triu_indices(len(cuts) - 1)
+    tiles = Crossings(
+        single_columns(width), np.stack([cuts[i], cuts[i + 1], cuts[j], cuts[j + 1]], 1)
+    )
+    held = (
+        _CELLS_IN_MEMORY * _core.thread_count()
+        if isinstance(dataset, InMemory)
+        else _CELLS_STREAMED
+    )
+    batches = np.unique(tiles.starts(sizes)[:-1] // held, return_index=True)[1]
+
+    information = np.zeros((width, width), dtype=np.float32)
+    for ranges in with_progress(np.split(tiles.ranges, batches[1:]), "Chow-Liu", progress):
+        tables = dataset.total(Crossings(tiles.groups, ranges))
+        _core.fill_information(sizes, ranges, tables, dataset.mass, information)
+    return information

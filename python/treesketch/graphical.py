@@ -1,0 +1,26 @@
+"""The tables of a tree graphical model, which every tree family starts from or backs off to."""
+
+import numpy as np
+
+from treesketch.counting import pair_tables
+from treesketch.ragged import Ints, Ragged, starts_of
+from treesketch.table import Dataset
+from treesketch.tree import Tree
+
+
+def edge_counts(dataset: Dataset, tree: Tree) -> Ragged:
+    """For each column, its (n_parent, n) table of counts with its parent; the root's is (1, n)."""
+    return pair_tables(dataset, tree.parents, np.arange(tree.size))
+
+
+def parent_sizes(tree: Tree, sizes: Ints) -> Ints:
+    return np.where(tree.parents < 0, 1, sizes[tree.parents])
+
+
+def conditionals(counts: Ragged, tree: Tree, sizes: Ints, smoothing: float = 1.0) -> Ragged:
+    """P(x_k | x_parent) from `edge_counts`, with `smoothing` added to every cell."""
+    widths = np.repeat(sizes, parent_sizes(tree, sizes))
+    cells = counts.values + smoothing
+    totals = np.repeat(np.add.reduceat(cells, starts_of(widths)[:-1]), widths)
+    uniform = np.repeat(1.0 / widths, widths)
+    return Ragged(counts.starts, np.divide(cells, totals, out=uniform, where=totals > 0))

@@ -1,0 +1,20 @@
+"""Tables in and out. Labels become codes here, once; the rest of the library sees `Rows`."""
+
+from treesketch.table.dataset import Dataset, InMemory, read_dataset
+from treesketch.table.labels import Column, Labels
+from treesketch.table.rows import Rows
+from treesketch.table.schema import Schema, Unknown
+from treesketch.table.survey import Categories, Continuous
+
+__all__ = [
+    "Categories",
+    "Column",
+    "Continuous",
+    "Dataset",
+    "InMemory",
+    "Labels",
+    "Rows",
+    "Schema",
+    "Unknown",
+    "read_dataset",
+]

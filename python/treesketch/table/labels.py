@@ -1,0 +1,103 @@
+"""What counts as a label, and which labels make a sound column."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from treesketch import _core
+
+Column = Hashable
+Labels = tuple[Any, ...]
+
+MAX_CATEGORIES = _core.MAX_CATEGORIES
+_FEWEST_IDENTIFIERS = 50
+_IDENTIFIER_SHARE = 0.9
+
+
+def plain(label: Any) -> Any:
+    """A NumPy scalar as the Python value that it stands for."""
+    if isinstance(label, np.datetime64 | np.timedelta64):  # Their item() may be a bare int.
+        return label
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def is_missing(label: Any) -> bool:
+    # pandas' NA and NumPy's masked constant compare to something that is no bool.
+    return label is None or label is np.ma.masked or plain(label == label) is not True
+
+
+def whole_key(label: Any) -> int | None:
+    """The 64-bit integer that equals `label`, if there is one."""
+    if isinstance(label, numbers.Real) and -(2**63) <= label < 2**63:  # type: ignore[operator]
+        return int(label) if int(label) == label else None  # type: ignore[call-overload]
+    return None
+
+
+def in_order(labels: Iterable[Any]) -> Labels:
+    """Sorted; by their text if they do not compare."""
+    labels = list(labels)
+    try:
+        return tuple(sorted(labels))
+    except TypeError:
+        return tuple(sorted(labels, key=lambda label: (type(label).__name__, repr(label))))
+
+
+def listed(items: Sequence[Any], most: int = 8) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def declared_labels(column: Column, labels: Any) -> Labels:
+    """One entry of `categories=`: a number n for 0..n-1, or the labels in the order wanted."""
+    where = "categories=" if column is None else f"categories= for column {column!r}"
+    if isinstance(labels, numbers.Integral) and not isinstance(labels, bool):
+        labels = range(int(labels))
+    elif isinstance(labels, set | frozenset):
+        labels = in_order(labels)
+    elif isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+        raise TypeError(f"{where} is {labels!r}; pass a list of labels, or their number.")
+    entries = labels if isinstance(labels, range) else [plain(label) for label in labels]
+    if not 1 <= len(entries) <= MAX_CATEGORIES:
+        raise ValueError(f"{where} has {len(entries)} labels; give from 1 to {MAX_CATEGORIES}.")
+    if any(map(is_missing, entries)) or len(set(entries)) < len(entries):
+        raise ValueError(
+            f"{where} is {listed(entries)}; list each label once, and leave out missing values."
+        )
+    return tuple(entries)
+
+
+def real_valued_error(column: Column, value: float) -> ValueError:
+    return ValueError(
+        f"column {column!r} is real-valued (it holds {value!r}). Bin it first, with pandas.qcut or "
+        "numpy.digitize, list its values in categories=, or use fit_spn."
+    )
+
+
+def identifier_error(column: Column, count: str, examples: Sequence[Any]) -> ValueError:
+    return ValueError(
+        f"column {column!r} has {count} distinct values ({listed(examples[:3])}, ...), so it looks "
+        "like an identifier or a measurement. Drop or bin it, or list its labels in categories= "
+        f"(at most {MAX_CATEGORIES}). If it holds whole lines of a file, check the separator."
+    )
+
+
+def check_found_labels(column: Column, labels: Labels, rows: float) -> None:
+    """Refuse the labels that a column was found to have, where they cannot be what was meant."""
+    if not labels:
+        raise ValueError(
+            f"column {column!r} is empty in every row. Drop it, or list its labels in categories=."
+        )
+    if len(labels) > max(_FEWEST_IDENTIFIERS, _IDENTIFIER_SHARE * rows):
+        raise identifier_error(column, str(len(labels)), labels)
+    spellings: dict[str, Any] = {}
+    for label in labels:
+        text = str(whole_key(label)) if type(label) is float else str(label).strip()
+        if spellings.setdefault(text, label) is not label:
+            raise ValueError(
+                f"column {column!r} holds both {spellings[text]!r} and {label!r}, which look like "
+                "one label written in two ways. Strip spaces and give the column one type, or list "
+                "both in categories=."
+            )
