@@ -40,7 +40,9 @@ Circuits compile(const LatentTrainer& trainer, const Codes& codes, const Weights
                  Index rows_each) {
   const double* per_row = row_weights(weights, codes.rows());
   return {&trainer, without_gil([&] {
-            return compile_circuits(trainer.shape(), codes, per_row, 0, codes.rows(), rows_each);
+            const Index affordable = greater(affordable_rows(trainer.shape(), codes), 64);
+            return trainer.compile(codes, per_row,
+                                   {0, codes.rows(), lesser(rows_each, affordable)});
           })};
 }
 
@@ -67,11 +69,10 @@ double take_steps(LatentTrainer& trainer, const Circuits& compiled, const Array<
   });
 }
 
-Array<double> expect(LatentTrainer& trainer, const Codes& codes, const Weights& weights,
-                     Index rows_each) {
+Array<double> expect(LatentTrainer& trainer, const Codes& codes, const Weights& weights) {
   const double* per_row = row_weights(weights, codes.rows());
   return filled({trainer.shape().entries},
-                [&](double* out) { trainer.expect(codes, per_row, rows_each, out); });
+                [&](double* out) { trainer.expect(codes, per_row, out); });
 }
 
 }  // namespace

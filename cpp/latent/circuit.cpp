@@ -1,8 +1,8 @@
 #include "latent/circuit.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -10,6 +10,8 @@
 
 namespace treesketch {
 namespace {
+
+constexpr double kWorkspaceBudget = 1 << 23;
 
 // Items sorted into classes.
 struct Partition {
@@ -31,7 +33,6 @@ class Compiler {
   Circuit compile(const Codes& codes, const double* weights, Index first, Index rows) {
     circuit_ = {};
     circuit_.plans.resize(shape_.nodes.size() + 1);
-    weights_ = weights == nullptr ? nullptr : weights + first;
     for (int i = shape_.tree.size() - 1; i >= 0; --i) {
       const LatentNode& node = shape_.nodes[i];
       cells_[node.column].resize(round_up(rows, 64));
@@ -43,6 +44,12 @@ class Compiler {
     const int root = shape_.tree.root();
     Partition whole_rows;
     add_node(circuit_.plans.back(), 1, 1, zeros.data(), rows, {&root, 1}, whole_rows);
+    circuit_.weights.resize(whole_rows.classes());
+    for (Index row = 0; row < rows; ++row) {
+      const double weight = weights == nullptr ? 1 : weights[first + row];
+      circuit_.weights[whole_rows.class_of[row]] += static_cast<float>(weight);
+    }
+    circuit_.pattern_of_row = std::move(whole_rows.class_of);
     return std::move(circuit_);
   }
 
@@ -70,12 +77,12 @@ class Compiler {
     partition.members.assign(members, members + found);
   }
 
-  Offset allocate(Index floats) {
-    circuit_.workspace += floats;
+  Offset allocate(Index length) {
+    circuit_.workspace += length;
     if (circuit_.workspace > std::numeric_limits<Offset>::max()) {
       throw std::length_error("a batch of rows is too large for these tables");
     }
-    return static_cast<Offset>(circuit_.workspace - floats);
+    return static_cast<Offset>(circuit_.workspace - length);
   }
 
   void add_node(NodePlan& plan, int size, int states, const Code* cells, Index rows,
@@ -99,11 +106,7 @@ class Compiler {
     plan.first_pattern = circuit_.patterns.size();
     for (const Code row : patterns.members) {
       const Offset length = pitch(states) * (cells[row] == size ? size : 1);
-      circuit_.patterns.push_back({allocate(length), length, 0});
-    }
-    Pattern* added = &circuit_.patterns[plan.first_pattern];
-    for (Index row = 0; row < rows; ++row) {
-      added[patterns.class_of[row]].weight += weights_ == nullptr ? 1.0F : float(weights_[row]);
+      circuit_.patterns.push_back({allocate(length), length});
     }
     plan.end = allocate(0);
     circuit_.largest_node = greater(circuit_.largest_node, plan.end - plan.inbox);
@@ -159,28 +162,40 @@ class Compiler {
   std::vector<std::vector<Code>> cells_;  // per column
   Partition links_, groups_;
   Buffer<Code> seen_;  // all zero between refinements
-  const double* weights_ = nullptr;
   Circuit circuit_;
 };
 
 }  // namespace
 
-std::vector<Circuit> compile_circuits(const LatentShape& shape, const Codes& codes,
-                                      const double* weights, Index first, Index count,
-                                      Index rows_each) {
-  if (codes.sizes() != shape.sizes) throw std::invalid_argument("the rows do not fit the model");
-  if (rows_each < 64 || rows_each > kMaxCircuitRows || rows_each % 64 != 0) {
+void for_each_circuit(const LatentShape& shape, const Codes& codes, const double* weights,
+                      Runs runs, const std::function<void(Index, Circuit&, int)>& use) {
+  shape.check(codes.sizes());
+  if (runs.each < 64 || runs.each > kMaxCircuitRows || runs.each % 64 != 0) {
     throw std::invalid_argument("a circuit's number of rows is out of range");
   }
-  std::vector<Circuit> circuits(ceil_div(count, rows_each));
   std::vector<Compiler> compilers;
   compilers.reserve(thread_count());
   while (std::ssize(compilers) < thread_count()) compilers.emplace_back(shape);
-  parallel_for(std::ssize(circuits), 20.0 * count * codes.columns(), [&](Index i, int worker) {
-    const Index rows = lesser(rows_each, count - i * rows_each);
-    circuits[i] = compilers[worker].compile(codes, weights, first + i * rows_each, rows);
+  const double work = 20.0 * runs.count * codes.columns();
+  parallel_for(ceil_div(runs.count, runs.each), work, [&](Index i, int worker) {
+    const Index rows = lesser(runs.each, runs.count - i * runs.each);
+    Circuit circuit = compilers[worker].compile(codes, weights, runs.first + i * runs.each, rows);
+    use(i, circuit, worker);
   });
-  return circuits;
+}
+
+Index affordable_rows(const LatentShape& shape, const Codes& codes) {
+  shape.check(codes.sizes());
+  double per_row = 0;
+  for (const LatentNode& node : shape.nodes) {
+    Index missing = 0;
+    for (Index word = 0; codes.has_missing(node.column) && word * 64 < codes.rows(); ++word) {
+      missing += std::popcount(codes.view().missing(node.column)[word]);
+    }
+    const double values = 1 + (node.size - 1.0) * missing / greater(codes.rows(), 1);
+    per_row += values * pitch(node.states) * (1 + shape.tree.children.length(node.column));
+  }
+  return lesser(static_cast<Index>(kWorkspaceBudget / per_row) / 64 * 64, kMaxCircuitRows);
 }
 
 }  // namespace treesketch

@@ -1,4 +1,4 @@
-// A few hundred rows, compiled for EM.
+// A few hundred rows, compiled for EM or for scoring.
 //
 // Rows that agree on a subtree send the same message out of it, and their posteriors add on the way
 // down. So each node works on its distinct patterns rather than on rows, which is several times
@@ -6,18 +6,15 @@
 // become one dense product.
 #pragma once
 
-#include "latent/shape.hpp"
+#include "latent/blocks.hpp"
 #include "table/codes.hpp"
 
 namespace treesketch {
 
-// A position in a circuit's workspace of floats, or in one of its lists.
+// A position in a circuit's workspace, or in one of its lists.
 using Offset = std::uint32_t;
 
 inline constexpr Index kMaxCircuitRows = 1024;
-
-// Vectors over hidden states are padded to whole cache lines.
-TREESKETCH_INLINE constexpr int pitch(int states) { return (states + 15) / 16 * 16; }
 
 // Messages for which the parent's cell and the node's cell are the same. A missing cell has one
 // vector for each of its values, side by side.
@@ -32,7 +29,6 @@ struct LinkGroup {
 struct Pattern {
   Offset belief;
   Offset length;
-  float weight;
 };
 
 struct NodePlan {
@@ -48,12 +44,14 @@ struct CircuitView {
   const Pattern* patterns;
   const Offset* factors;
   const LinkGroup* groups;
+  const float* weights;   // of the distinct rows, which are the patterns of the root's parent
   const Offset* sources;  // for each link, the belief that it sends
 };
 
 struct Circuit {
   CircuitView view() const {
-    return {plans.data(), patterns.data(), factors.data(), groups.data(), sources.data()};
+    return {plans.data(),  patterns.data(), factors.data(),
+            groups.data(), weights.data(),  sources.data()};
   }
 
   std::vector<NodePlan> plans;
@@ -61,15 +59,25 @@ struct Circuit {
   std::vector<Offset> factors;
   std::vector<LinkGroup> groups;
   std::vector<Offset> sources;
+  std::vector<float> weights;
+  std::vector<Code> pattern_of_row;
   Index workspace = 0;
   Index largest_node = 0;  // in workspace
   double products = 0;     // the multiplications in one sweep
 };
 
-// One circuit for each `rows_each` rows of [first, first + count). Both `first` and `rows_each` are
-// multiples of 64. Null weights are all 1.
-std::vector<Circuit> compile_circuits(const LatentShape& shape, const Codes& codes,
-                                      const double* weights, Index first, Index count,
-                                      Index rows_each);
+// Rows [first, first + count) in runs of `each`. Both `first` and `each` are multiples of 64.
+struct Runs {
+  Index first, count, each;
+};
+
+// Compiles the runs in parallel, and calls use(run's number, its circuit, worker). Null weights are
+// all 1.
+void for_each_circuit(const LatentShape& shape, const Codes& codes, const double* weights,
+                      Runs runs, const std::function<void(Index, Circuit&, int)>& use);
+
+// How many rows like these a circuit can take within its memory budget: a multiple of 64, perhaps
+// 0.
+Index affordable_rows(const LatentShape& shape, const Codes& codes);
 
 }  // namespace treesketch

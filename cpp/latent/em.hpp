@@ -1,44 +1,13 @@
-// The arithmetic of EM, in float32.
-//
-// Here a node's table is a block for each (parent's value, value), with a row for each hidden state
-// and the parent's hidden states along the vector lanes. Counts and priors are laid out alike.
+// The M-step, in float32. Tables, counts and priors are all laid out in blocks.
 #pragma once
 
-#include "latent/circuit.hpp"
+#include "common/dispatch.hpp"
+#include "latent/blocks.hpp"
 
 namespace treesketch {
 
 // No entry of a table is below this, which lets four messages be multiplied before rescaling.
 inline constexpr float kSmallestEntry = 1e-9F;
-
-TREESKETCH_INLINE Index block_size(const LatentNode& node) {
-  return Index{node.states} * pitch(node.parent_states);
-}
-TREESKETCH_INLINE Index blocked_size(const LatentNode& node) {
-  return block_size(node) * node.parent_size * node.size;
-}
-
-struct BlockedTables {
-  LatentNodes tree;
-  const Index* starts;  // for each node, in the tree's order
-  const float* entries;
-};
-
-// Fills the workspace with beliefs and messages, and returns the rows' weighted log-likelihood.
-template <Level>
-double send_up(const BlockedTables& tables, const CircuitView& circuit, float* workspace);
-
-// After send_up: replaces each message by the log-likelihood's derivative with respect to it.
-// `scratch` holds the circuit's largest node and then a square of the largest pitch.
-template <Level>
-void send_down(const BlockedTables& tables, const CircuitView& circuit, float* workspace,
-               float* scratch);
-
-// After send_down: adds the derivatives with respect to one node's table. Times the table, they
-// are its expected counts.
-template <Level>
-void add_gradient(const LatentNode& node, const NodePlan& plan, const CircuitView& circuit,
-                  const float* workspace, float* gradient);
 
 struct StepSizes {
   float scale;    // from a batch's counts to the whole data's

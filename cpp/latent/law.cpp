@@ -32,10 +32,6 @@ LatentLaw::LatentLaw(LatentShape shape, std::span<const double> tables)
   std::ranges::copy(tables, tables_.data());
 }
 
-void LatentLaw::check(const Codes& codes) const {
-  if (codes.sizes() != shape_.sizes) throw std::invalid_argument("the rows do not fit the model");
-}
-
 template <class Query>
 auto LatentLaw::propagate(const Codes& codes, Query query) const {
   if (Lanes::suits(shape_, codes.rows())) return query(Lanes(shape_, tables_.data()));
@@ -43,13 +39,16 @@ auto LatentLaw::propagate(const Codes& codes, Query query) const {
 }
 
 void LatentLaw::log_prob(const Codes& codes, double* out) const {
-  check(codes);
+  shape_.check(codes.sizes());
   if (suits_lookups_ && !codes.any_missing()) return lookups_.get(*this).log_prob(codes, out);
+  if (!Lanes::suits(shape_, codes.rows()) && CircuitScorer::suits(shape_, codes)) {
+    return scorer_.get(*this).log_prob(codes, out);
+  }
   propagate(codes, [&](const auto& method) { method.log_prob(codes, out); });
 }
 
 void LatentLaw::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
-  check(codes);
+  shape_.check(codes.sizes());
   std::vector<bool> asked(codes.columns());
   for (const int column : columns) {
     if (asked.at(column)) throw std::invalid_argument("a column is asked for twice");
@@ -59,7 +58,7 @@ void LatentLaw::posteriors(const Codes& codes, std::span<const int> columns, dou
 }
 
 Codes LatentLaw::complete(const Codes& codes, std::uint64_t seed) const {
-  check(codes);
+  shape_.check(codes.sizes());
   if (wholly_missing(codes)) return sampler_.get(*this).sample(codes.rows(), seed);
   return propagate(codes, [&](const auto& method) { return method.complete(codes, seed); });
 }

@@ -5,6 +5,7 @@
 
 #include "latent/lookups.hpp"
 #include "latent/sampler.hpp"
+#include "latent/scorer.hpp"
 #include "latent/sweeps.hpp"
 
 namespace treesketch {
@@ -40,7 +41,6 @@ class LatentLaw {
     mutable std::optional<T> value_;
   };
 
-  void check(const Codes& codes) const;
   // Calls query(method) with the faster of the two kinds of belief propagation.
   template <class Query>
   auto propagate(const Codes& codes, Query query) const;
@@ -50,6 +50,7 @@ class LatentLaw {
   bool suits_lookups_;
   Lazy<Lookups> lookups_;
   Lazy<Sampler> sampler_;
+  Lazy<CircuitScorer> scorer_;
   Lazy<Sweeps> sweeps_;
 };
 

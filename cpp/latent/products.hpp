@@ -1,4 +1,4 @@
-// Small dense float32 products, tiled for the registers. Included by kernels only.
+// Small dense products, tiled for the registers. Included by kernels only.
 #pragma once
 
 #include <utility>
@@ -17,38 +17,51 @@ TREESKETCH_INLINE void cover_rows(Index row, Index rows, Index column, Tile tile
   if constexpr (Rows > 1) cover_rows<Vectors, Rows / 2>(row, rows, column, tile);
 }
 
-template <class Tile>
+template <class T, class Tile>
 TREESKETCH_INLINE void cover(Index rows, Index width, Tile tile) {
   Index column = 0;
-  for (; column + 2 * kFloatLanes <= width; column += 2 * kFloatLanes) {
+  if constexpr (kRegisters >= 32) {
+    for (; column + 4 * kLanes<T> <= width; column += 4 * kLanes<T>) {
+      cover_rows<4, 4>(0, rows, column, tile);
+    }
+  }
+  for (; column + 2 * kLanes<T> <= width; column += 2 * kLanes<T>) {
     cover_rows<2, kRegisters / 4>(0, rows, column, tile);
   }
   if (column < width) cover_rows<1, 8>(0, rows, column, tile);
 }
 
+template <class T>
+TREESKETCH_INLINE void prefetch(const T* from, Index count) {
+  for (Index i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
+}
+
 // For i < count: out(i) = in(i) * matrix, or += with Add. The matrix is height x width.
-template <bool Add, class In, class Out>
-TREESKETCH_INLINE void multiply_each(Index count, In in, const float* matrix, Index height,
-                                     Index width, Out out) {
-  cover(count, width, [&]<int Rows, int Vectors>(Index first, Index column) {
-    const float* inputs[Rows];
-    Floats sums[Rows][Vectors];
+template <bool Add, class T, class In, class Out>
+TREESKETCH_INLINE void multiply_each(Index count, In in, const T* matrix, Index height, Index width,
+                                     Out out) {
+  cover<T>(count, width, [&]<int Rows, int Vectors>(Index first, Index column) {
+    const T* inputs[Rows];
+    Vector<T> sums[Rows][Vectors];
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       inputs[r] = in(first + r);
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = Floats{};
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
     }
-    const float* line = matrix + column;
+    for (Index ahead = first + Rows; ahead < lesser(first + 2 * Rows, count); ++ahead) {
+      prefetch(out(ahead) + column, Vectors * kLanes<T>);
+    }
+    const T* line = matrix + column;
     for (Index h = 0; h < height; ++h, line += width) {
 #pragma GCC unroll 8
       for (int r = 0; r < Rows; ++r) {
-        for (int v = 0; v < Vectors; ++v) sums[r][v] += inputs[r][h] * load(line + v * kFloatLanes);
+        for (int v = 0; v < Vectors; ++v) sums[r][v] += inputs[r][h] * load(line + v * kLanes<T>);
       }
     }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-      float* to = out(first + r) + column;
-      for (int v = 0; v < Vectors; ++v, to += kFloatLanes) {
+      T* to = out(first + r) + column;
+      for (int v = 0; v < Vectors; ++v, to += kLanes<T>) {
         store(to, Add ? load(to) + sums[r][v] : sums[r][v]);
       }
     }
@@ -59,26 +72,39 @@ TREESKETCH_INLINE void multiply_each(Index count, In in, const float* matrix, In
 template <class Left, class Right>
 TREESKETCH_INLINE void add_outer_products(Index count, Left left, Right right, float* matrix,
                                           Index height, Index width) {
-  cover(height, width, [&]<int Rows, int Vectors>(Index first, Index column) {
-    float* corner = matrix + first * width + column;
-    Floats sums[Rows][Vectors];
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = load(corner + r * width + v * kFloatLanes);
-    }
-    for (Index i = 0; i < count; ++i) {
-      const float* factors = left(i) + first;
-      const float* line = right(i) + column;
+  // Every tile reads a chunk's vectors, and meanwhile fetches its share of the next chunk's.
+  constexpr Index kChunk = 32;
+  for (Index begin = 0; begin < count; begin += kChunk) {
+    const Index end = lesser(begin + kChunk, count), next_end = lesser(end + kChunk, count);
+    cover<float>(height, width, [&]<int Rows, int Vectors>(Index first, Index column) {
+      if (column == 0) {
+        const Index from = end + kChunk * first / height,
+                    to = end + kChunk * (first + Rows) / height;
+        for (Index ahead = from; ahead < lesser(to, next_end); ++ahead) {
+          prefetch(left(ahead), height);
+          prefetch(right(ahead), width);
+        }
+      }
+      float* corner = matrix + first * width + column;
+      Floats sums[Rows][Vectors];
 #pragma GCC unroll 8
       for (int r = 0; r < Rows; ++r) {
-        for (int v = 0; v < Vectors; ++v) sums[r][v] += factors[r] * load(line + v * kFloatLanes);
+        for (int v = 0; v < Vectors; ++v) sums[r][v] = load(corner + r * width + v * kFloatLanes);
       }
-    }
+      for (Index i = begin; i < end; ++i) {
+        const float* factors = left(i) + first;
+        const float* line = right(i) + column;
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-      for (int v = 0; v < Vectors; ++v) store(corner + r * width + v * kFloatLanes, sums[r][v]);
-    }
-  });
+        for (int r = 0; r < Rows; ++r) {
+          for (int v = 0; v < Vectors; ++v) sums[r][v] += factors[r] * load(line + v * kFloatLanes);
+        }
+      }
+#pragma GCC unroll 8
+      for (int r = 0; r < Rows; ++r) {
+        for (int v = 0; v < Vectors; ++v) store(corner + r * width + v * kFloatLanes, sums[r][v]);
+      }
+    });
+  }
 }
 
 // The lanes of a and b in turn, starting from lane First.
@@ -114,15 +140,16 @@ inline void transpose(const float* from, Index height, Index width, float* to, I
   }
 }
 
-// The largest lane, in every lane.
-template <int Distance = kFloatLanes / 2, int... Lane>
-TREESKETCH_INLINE Floats spread_max(Floats lanes, std::integer_sequence<int, Lane...> every_lane) {
-  lanes = max(lanes, Floats(__builtin_shufflevector(lanes, lanes, (Lane ^ Distance)...)));
+template <int Distance, class V, int... Lane>
+TREESKETCH_INLINE V spread_max(V lanes, std::integer_sequence<int, Lane...> every_lane) {
+  lanes = max(lanes, V(__builtin_shufflevector(lanes, lanes, (Lane ^ Distance)...)));
   if constexpr (Distance > 1) lanes = spread_max<Distance / 2>(lanes, every_lane);
   return lanes;
 }
-TREESKETCH_INLINE Floats spread_max(Floats lanes) {
-  return spread_max(lanes, std::make_integer_sequence<int, kFloatLanes>{});
+// The largest lane, in every lane.
+template <class V, int Lanes = sizeof(V) / sizeof(V{}[0])>
+TREESKETCH_INLINE V spread_max(V lanes) {
+  return spread_max<Lanes / 2>(lanes, std::make_integer_sequence<int, Lanes>{});
 }
 
 // While one exists, numbers too small to matter become zero instead of slow.

@@ -49,4 +49,8 @@ LatentShape::LatentShape(std::vector<int> parents, std::vector<int> column_sizes
   }
 }
 
+void LatentShape::check(const std::vector<int>& row_sizes) const {
+  if (row_sizes != sizes) throw std::invalid_argument("the rows do not fit the model");
+}
+
 }  // namespace treesketch

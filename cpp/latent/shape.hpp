@@ -42,6 +42,8 @@ struct LatentNodes {
 struct LatentShape {
   LatentShape(std::vector<int> parents, std::vector<int> column_sizes, std::span<const int> hidden);
 
+  // Throws unless rows with these sizes fit.
+  void check(const std::vector<int>& row_sizes) const;
   LatentNodes view() const { return {nodes.data(), tree.size(), slots, widest}; }
 
   Tree tree;

@@ -45,7 +45,7 @@ void Sweeps::for_each_batch(const Codes& codes, Codes* changed, Visit visit) con
   }
   const Index batch_rows =
       std::clamp<Index>(lesser(kBeliefsPerBatch / starts.back(), codes.rows()), 1, 64);
-  const Index spare = 2 * (shape_.widest + kOverread);
+  const Index spare = 2 * kTeam * (shape_.widest + kOverread);
   std::vector<Buffer<double>> numbers(thread_count());
   std::vector<Buffer<Code>> unpacked(thread_count());
   parallel_for(

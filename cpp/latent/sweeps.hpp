@@ -9,6 +9,8 @@ namespace treesketch {
 
 // Kernels read whole vectors, so this many numbers must follow the last table.
 inline constexpr Index kOverread = 8;
+// The most rows that are multiplied together.
+inline constexpr int kTeam = 4;
 
 // A few rows on their way through the tree.
 struct SweepBatch {
@@ -22,7 +24,7 @@ struct SweepBatch {
   // beliefs[starts[column] * count + row * (starts[column + 1] - starts[column])].
   double* beliefs;
   const Index* starts;
-  double* spare;  // 2 * (widest + kOverread) numbers
+  double* spare;  // 2 * kTeam * (widest + kOverread) numbers
 };
 
 // Makes each belief the likelihood of the cells below that node, up to a factor.

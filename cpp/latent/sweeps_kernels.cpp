@@ -8,6 +8,7 @@ namespace {
 using simd::Doubles;
 
 constexpr int kLanes = simd::kLanes<double>;
+constexpr Index kTeamsFrom = 256;  // entries in a block of a table
 constexpr double kTiny = 0x1p-100;
 constexpr double kLogTiny = -69.3147180559945309417;
 
@@ -30,6 +31,7 @@ class Column {
   // The root's parent: one state, always observed, whose beliefs are `totals`.
   explicit Column(double* totals) : cells_(kZeros), beliefs_(totals) {}
 
+  TREESKETCH_INLINE Code cell(int row) const { return cells_[row]; }
   TREESKETCH_INLINE Allowed operator[](int row) const {
     const Index cell = cells_[row];
     const bool missing = cell == size_;
@@ -56,30 +58,88 @@ Column parent_column(const SweepBatch& batch, const LatentNode& node, double* to
   return {batch, node.parent, node.parent_size, node.parent_states};
 }
 
-template <int Vectors>
-TREESKETCH_INLINE void combine(const double* weights, Index count, const double* rows, Index stride,
-                               double* out) {
-  Doubles sums[Vectors] = {};
-  for (Index i = 0; i < count; ++i) {
-    for (int v = 0; v < Vectors; ++v) {
-      sums[v] += weights[i] * simd::load(rows + i * stride + v * kLanes);
-    }
+// Calls visit<Rows>(rows) for teams of rows that have the same cells in both columns, and so can
+// share each load of a large table.
+template <class Visit>
+TREESKETCH_INLINE void for_each_team(const LatentNode& node, const Column& own,
+                                     const Column& parent, int count, Visit visit) {
+  if (Index{node.states} * node.parent_states < kTeamsFrom) {
+    for (int row = 0; row < count; ++row) visit.template operator()<1>(&row);
+    return;
   }
-  for (int v = 0; v < Vectors; ++v) simd::store(out + v * kLanes, sums[v]);
+  for (Word left = ~Word{0} >> (64 - count); left != 0;) {
+    const int leader = __builtin_ctzll(left);
+    int alike[65], found = 0;
+    for (int row = leader; row < count; ++row) {
+      alike[found] = row;
+      found += (own.cell(row) == own.cell(leader)) & (parent.cell(row) == parent.cell(leader));
+    }
+    for (int i = 0; i < found; ++i) left ^= Word{1} << alike[i];
+    int i = 0;
+    for (; i + kTeam <= found; i += kTeam) visit.template operator()<kTeam>(alike + i);
+    for (; i < found; ++i) visit.template operator()<1>(alike + i);
+  }
 }
 
-// out = weights * matrix[rows, columns], written in whole vectors.
-TREESKETCH_INLINE void multiply(const double* weights, const double* matrix, Index stride,
-                                Allowed rows, Allowed columns, double* out) {
+template <int Rows, int Vectors>
+TREESKETCH_INLINE void combine(double* const* in, Index count, const double* lines, Index stride,
+                               double* const* out, Index column) {
+  Doubles sums[Rows][Vectors];
+#pragma GCC unroll 4
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = Doubles{};
+  }
+  for (Index i = 0; i < count; ++i, lines += stride) {
+#pragma GCC unroll 4
+    for (int r = 0; r < Rows; ++r) {
+      for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] += in[r][i] * simd::load(lines + column + v * kLanes);
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v) simd::store(out[r] + column + v * kLanes, sums[r][v]);
+  }
+}
+
+// out[r] = in[r] * matrix[rows, columns], written in whole vectors.
+template <int Rows>
+TREESKETCH_INLINE void multiply(double* const* in, const double* matrix, Index stride, Allowed rows,
+                                Allowed columns, double* const* out) {
+  constexpr int kWide = Rows * 8 <= simd::kRegisters ? 4 : 2;
   const double* corner = matrix + rows.first * stride + columns.first;
   Index j = 0;
-  for (; j + 3 * kLanes < columns.count; j += 4 * kLanes) {
-    combine<4>(weights, rows.count, corner + j, stride, out + j);
+  for (; j + (kWide - 1) * kLanes < columns.count; j += kWide * kLanes) {
+    combine<Rows, kWide>(in, rows.count, corner, stride, out, j);
   }
   for (; j + kLanes < columns.count; j += 2 * kLanes) {
-    combine<2>(weights, rows.count, corner + j, stride, out + j);
+    combine<Rows, 2>(in, rows.count, corner, stride, out, j);
   }
-  if (j < columns.count) combine<1>(weights, rows.count, corner + j, stride, out + j);
+  if (j < columns.count) combine<Rows, 1>(in, rows.count, corner, stride, out, j);
+}
+
+// Room for a team's messages, and for one more vector for each.
+struct Spare {
+  explicit Spare(const SweepBatch& batch) {
+    for (int r = 0; r < kTeam; ++r) {
+      messages[r] = batch.spare + r * (batch.tree.widest + kOverread);
+      priors[r] = batch.spare + (kTeam + r) * (batch.tree.widest + kOverread);
+    }
+  }
+
+  double* messages[kTeam];
+  double* priors[kTeam];
+};
+
+template <int Rows>
+TREESKETCH_INLINE void form_messages(const SweepBatch& batch, const LatentNode& node,
+                                     const Column& own, const Column& parent, const int* rows,
+                                     double* const* messages) {
+  double* beliefs[Rows];
+  for (int r = 0; r < Rows; ++r) beliefs[r] = own[rows[r]].belief;
+  multiply<Rows>(beliefs, batch.transposed + node.table, node.height(), own[*rows], parent[*rows],
+                 messages);
 }
 
 // Multiplies a message into a belief, and returns whether any entry is still above kTiny.
@@ -112,23 +172,17 @@ void sweep_up<simd::kLevel>(const SweepBatch& batch, double* log_probs) {
   for (int row = 0; row < rows; ++row) totals[row] = 1, log_probs[row] = 0;
   const Index beliefs = batch.starts[batch.tree.count] * rows;
   for (Index i = 0; i < beliefs; ++i) batch.beliefs[i] = 1;
-  double* message = batch.spare;
+  const Spare spare(batch);
   for (int i = batch.tree.count - 1; i >= 0; --i) {
     const LatentNode node = batch.tree.nodes[i];
     const Column own = own_column(batch, node), parent = parent_column(batch, node, totals);
-    const double* transposed = batch.transposed + node.table;
-    for (int row = 0; row < rows; ++row) {
-      const Allowed below = own[row], above = parent[row];
-      bool large;
-      if (below.count * above.count == 1) {
-        *above.belief *= *below.belief * transposed[below.first * node.height() + above.first];
-        large = *above.belief > kTiny;
-      } else {
-        multiply(below.belief, transposed, node.height(), below, above, message);
-        large = absorb(above, message);
+    for_each_team(node, own, parent, rows, [&]<int Rows>(const int* team) {
+      form_messages<Rows>(batch, node, own, parent, team, spare.messages);
+      for (int r = 0; r < Rows; ++r) {
+        const Allowed above = parent[team[r]];
+        if (!absorb(above, spare.messages[r])) log_probs[team[r]] += rescale(above);
       }
-      if (!large) log_probs[row] += rescale(above);
-    }
+    });
   }
   for (int row = 0; row < rows; ++row) log_probs[row] += __builtin_log(totals[row]);
 }
@@ -138,26 +192,30 @@ void sweep_down<simd::kLevel>(const SweepBatch& batch, const std::uint8_t* wante
                               const double* log_probs) {
   double possible[64];
   for (int row = 0; row < batch.count; ++row) possible[row] = log_probs[row] > -__builtin_inf();
-  double* __restrict ratio = batch.spare;
-  double* __restrict prior = batch.spare + batch.tree.widest + kOverread;
+  const Spare spare(batch);
   for (int i = 0; i < batch.tree.count; ++i) {
     const LatentNode node = batch.tree.nodes[i];
     if (wanted[node.column] == 0) continue;
     const Column own = own_column(batch, node), parent = parent_column(batch, node, possible);
-    for (int row = 0; row < batch.count; ++row) {
-      const Allowed below = own[row], above = parent[row];
+    for_each_team(node, own, parent, batch.count, [&]<int Rows>(const int* team) {
+      const Allowed below = own[*team], above = parent[*team];
       if (below.count == 1) {
-        *below.belief = possible[row];
-        continue;
+        for (int r = 0; r < Rows; ++r) *own[team[r]].belief = possible[team[r]];
+        return;
       }
       // The parent's posterior, with this node's own message divided out.
-      multiply(below.belief, batch.transposed + node.table, node.height(), below, above, ratio);
-      for (Index s = 0; s < above.count; ++s) {
-        ratio[s] = above.belief[s] / simd::max(ratio[s], __DBL_MIN__);
+      form_messages<Rows>(batch, node, own, parent, team, spare.messages);
+      for (int r = 0; r < Rows; ++r) {
+        const double* posterior = parent[team[r]].belief;
+        double* __restrict ratio = spare.messages[r];
+        for (Index s = 0; s < above.count; ++s) {
+          ratio[s] = posterior[s] / simd::max(ratio[s], __DBL_MIN__);
+        }
       }
-      multiply(ratio, batch.tables + node.table, node.width(), above, below, prior);
-      for (Index s = 0; s < below.count; ++s) below.belief[s] *= prior[s];
-    }
+      multiply<Rows>(spare.messages, batch.tables + node.table, node.width(), above, below,
+                     spare.priors);
+      for (int r = 0; r < Rows; ++r) absorb(own[team[r]], spare.priors[r]);
+    });
   }
 }
 

@@ -10,51 +10,30 @@
 namespace treesketch {
 namespace {
 
-constexpr Index kCircuitsPerWave = 8;
+constexpr Index kCircuitsPerWave = 4;
 constexpr double kProductsPerOperation = 8;
 
-// Grows with room to spare, since circuits differ a little in size.
-float* room(Buffer<float>& buffer, Index size) {
-  return buffer.reserve(size > buffer.size() ? size + size / 4 : size);
-}
-
-void have(std::vector<Buffer<float>>& buffers, Index count) {
-  buffers.resize(greater(std::ssize(buffers), count));
+template <class T>
+void have(std::vector<T>& items, Index count) {
+  items.resize(greater(std::ssize(items), count));
 }
 
 }  // namespace
-
-template <class Visit>
-void LatentTrainer::for_each_entry(Visit visit) const {
-  parallel_for(shape_.tree.size(), 2.0 * shape_.entries, [&](Index k, int) {
-    const LatentNode node = shape_.nodes[k];
-    const Index stride = pitch(node.parent_states);
-    Index plain = node.table;
-    for (Index above = 0; above < node.parent_size; ++above) {
-      for (Index hidden = 0; hidden < node.parent_states; ++hidden) {
-        Index blocked = starts_[k] + above * node.width() * stride + hidden;
-        for (Index s = 0; s < node.width(); ++s, blocked += stride) visit(plain++, blocked);
-      }
-    }
-  });
-}
 
 LatentTrainer::LatentTrainer(LatentShape shape, std::span<const double> start,
                              std::span<const double> base, double strength)
     : shape_(std::move(shape)),
       strength_(static_cast<float>(strength)),
-      starts_(1),
+      starts_(block_starts(shape_)),
       base_starts_(shape_.nodes.size()),
       base_(base.begin(), base.end()) {
-  for (const LatentNode& node : shape_.nodes) {
-    starts_.push_back(starts_.back() + blocked_size(node));
-    largest_table_ = greater(largest_table_, blocked_size(node));
-    largest_pitch_ = greater(largest_pitch_, pitch(node.states));
-  }
   Index base_entries = 0;
   for (const int k : shape_.position) {
+    const LatentNode& node = shape_.nodes[k];
     base_starts_[k] = base_entries;
-    base_entries += Index{shape_.nodes[k].parent_size} * shape_.nodes[k].size;
+    base_entries += Index{node.parent_size} * node.size;
+    largest_table_ = greater(largest_table_, starts_[k + 1] - starts_[k]);
+    largest_pitch_ = greater(largest_pitch_, pitch(node.states));
   }
   if (std::ssize(start) != shape_.entries || std::ssize(base) != base_entries) {
     throw std::invalid_argument("the tables do not match the sizes and states");
@@ -63,7 +42,7 @@ LatentTrainer::LatentTrainer(LatentShape shape, std::span<const double> start,
     *buffer = Buffer<float>(starts_.back());
   }
   for (float& entry : base_) entry = std::max(entry, kSmallestEntry);
-  for_each_entry([&](Index plain, Index blocked) {
+  for_each_entry(shape_, starts_, [&](Index plain, Index blocked) {
     tables_[blocked] = std::max(static_cast<float>(start[plain]), kSmallestEntry);
   });
   for (int k = 0; k < shape_.tree.size(); ++k) {
@@ -75,8 +54,24 @@ LatentTrainer::LatentTrainer(LatentShape shape, std::span<const double> start,
   }
 }
 
-BlockedTables LatentTrainer::blocked(const Buffer<float>& entries) const {
+BlockedTables<float> LatentTrainer::blocked(const Buffer<float>& entries) const {
   return {shape_.view(), starts_.data(), entries.data()};
+}
+
+std::vector<Circuit> LatentTrainer::compile(const Codes& codes, const double* weights,
+                                            Runs runs) const {
+  std::vector<Circuit> circuits(ceil_div(runs.count, greater(runs.each, 1)));
+  for_each_circuit(shape_, codes, weights, runs,
+                   [&](Index i, Circuit& circuit, int) { circuits[i] = std::move(circuit); });
+  return circuits;
+}
+
+double LatentTrainer::evaluate(const Buffer<float>& tables, const Circuit& circuit,
+                               Index workspace) {
+  double log_probs[kMaxCircuitRows];
+  const auto memory = workspaces_[workspace].fit(circuit);
+  TREESKETCH_KERNEL(send_up)(blocked(tables), circuit.view(), memory, log_probs);
+  return std::inner_product(circuit.weights.begin(), circuit.weights.end(), log_probs, 0.0);
 }
 
 void LatentTrainer::estimate(Index k, const Buffer<float>& counts, Buffer<float>& tables) const {
@@ -96,16 +91,17 @@ double LatentTrainer::differentiate(std::span<const Circuit* const> circuits, Us
   std::vector<double> log_likelihoods(circuits.size());
   parallel_for(std::ssize(circuits), 2 * work, [&](Index i, int worker) {
     const Circuit& circuit = *circuits[i];
-    float* workspace = room(workspaces_[i], circuit.workspace);
-    float* scratch = room(scratch_[worker], circuit.largest_node + largest_pitch_ * largest_pitch_);
-    log_likelihoods[i] = TREESKETCH_KERNEL(send_up)(blocked(tables_), circuit.view(), workspace);
-    TREESKETCH_KERNEL(send_down)(blocked(tables_), circuit.view(), workspace, scratch);
+    log_likelihoods[i] = evaluate(tables_, circuit, i);
+    float* scratch =
+        scratch_[worker].reserve(circuit.largest_node + largest_pitch_ * largest_pitch_);
+    TREESKETCH_KERNEL(send_down)(blocked(tables_), circuit.view(), workspaces_[i].numbers(),
+                                 scratch);
   });
   parallel_for(shape_.tree.size(), work + starts_.back(), [&](Index k, int worker) {
     float* gradient = gradients_[worker].reserve(largest_table_);
     for (Index i = 0; i < std::ssize(circuits); ++i) {
       const auto add = TREESKETCH_KERNEL(add_gradient);
-      add(shape_.nodes[k], circuits[i]->plans[k], circuits[i]->view(), workspaces_[i].data(),
+      add(shape_.nodes[k], circuits[i]->plans[k], circuits[i]->view(), workspaces_[i].numbers(),
           gradient);
     }
     use(k, gradient);
@@ -130,9 +126,7 @@ double LatentTrainer::score(std::span<const Circuit> circuits) {
   for (const Circuit& circuit : circuits) work += circuit.products / kProductsPerOperation;
   std::vector<double> log_likelihoods(circuits.size());
   parallel_for(std::ssize(circuits), work, [&](Index i, int worker) {
-    float* workspace = room(workspaces_[worker], circuits[i].workspace);
-    log_likelihoods[i] =
-        TREESKETCH_KERNEL(send_up)(blocked(averaged_tables_), circuits[i].view(), workspace);
+    log_likelihoods[i] = evaluate(averaged_tables_, circuits[i], worker);
   });
   return std::accumulate(log_likelihoods.begin(), log_likelihoods.end(), 0.0);
 }
@@ -140,16 +134,16 @@ double LatentTrainer::score(std::span<const Circuit> circuits) {
 void LatentTrainer::keep() { std::copy_n(average_.data(), average_.size(), kept_.data()); }
 
 void LatentTrainer::kept_counts(double* out) const {
-  for_each_entry([&](Index plain, Index blocked) { out[plain] = kept_[blocked]; });
+  for_each_entry(shape_, starts_, [&](Index plain, Index blocked) { out[plain] = kept_[blocked]; });
 }
 
-void LatentTrainer::expect(const Codes& codes, const double* weights, Index rows_each,
-                           double* out) {
+void LatentTrainer::expect(const Codes& codes, const double* weights, double* out) {
+  const Index rows_each = greater(affordable_rows(shape_, codes), 64);
   const Buffer<double> counts(starts_.back());
   const Index wave = kCircuitsPerWave * rows_each;
   for (Index first = 0; first < codes.rows(); first += wave) {
     const Index rows = lesser(wave, codes.rows() - first);
-    const auto circuits = compile_circuits(shape_, codes, weights, first, rows, rows_each);
+    const auto circuits = compile(codes, weights, {first, rows, rows_each});
     std::vector<const Circuit*> all(circuits.size());
     std::iota(all.begin(), all.end(), circuits.data());
     differentiate(all, [&](Index k, float* gradient) {
@@ -158,21 +152,24 @@ void LatentTrainer::expect(const Codes& codes, const double* weights, Index rows
       }
     });
   }
-  for_each_entry([&](Index plain, Index blocked) { out[plain] = counts[blocked]; });
+  for_each_entry(shape_, starts_,
+                 [&](Index plain, Index blocked) { out[plain] = counts[blocked]; });
 }
 
 void LatentTrainer::maximise(std::span<const double> counts) {
   if (std::ssize(counts) != shape_.entries) {
     throw std::invalid_argument("the counts do not match the tables");
   }
-  for_each_entry(
-      [&](Index plain, Index blocked) { running_[blocked] = static_cast<float>(counts[plain]); });
+  for_each_entry(shape_, starts_, [&](Index plain, Index blocked) {
+    running_[blocked] = static_cast<float>(counts[plain]);
+  });
   parallel_for(shape_.tree.size(), 0.5 * starts_.back(),
                [&](Index k, int) { estimate(k, running_, tables_); });
 }
 
 void LatentTrainer::tables(double* out) const {
-  for_each_entry([&](Index plain, Index blocked) { out[plain] = tables_[blocked]; });
+  for_each_entry(shape_, starts_,
+                 [&](Index plain, Index blocked) { out[plain] = tables_[blocked]; });
   // Rows must sum to 1 in float64 too.
   for (const LatentNode& node : shape_.nodes) {
     for (Index row = 0; row < node.height(); ++row) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "latent/em.hpp"
+#include "latent/passes.hpp"
 
 namespace treesketch {
 
@@ -16,6 +17,8 @@ class LatentTrainer {
 
   const LatentShape& shape() const { return shape_; }
 
+  // A circuit for each run.
+  std::vector<Circuit> compile(const Codes& codes, const double* weights, Runs runs) const;
   // One step on the `picked` circuits. Returns their log-likelihood before it.
   double step(std::span<const Circuit* const> picked, StepSizes sizes);
   // The log-likelihood under the model that the averaged counts give.
@@ -25,16 +28,15 @@ class LatentTrainer {
   void kept_counts(double* out) const;
 
   // The E-step with the current tables: writes the expected counts to `out`.
-  void expect(const Codes& codes, const double* weights, Index rows_each, double* out);
+  void expect(const Codes& codes, const double* weights, double* out);
   // The M-step: makes the current tables those for `counts`.
   void maximise(std::span<const double> counts);
   void tables(double* out) const;
 
  private:
-  BlockedTables blocked(const Buffer<float>& entries) const;
-  // Calls visit(index in LatentLaw's layout, index in blocks) for every entry.
-  template <class Visit>
-  void for_each_entry(Visit visit) const;
+  BlockedTables<float> blocked(const Buffer<float>& entries) const;
+  // Sweeps a circuit up, and returns its log-likelihood.
+  double evaluate(const Buffer<float>& tables, const Circuit& circuit, Index workspace);
   void estimate(Index k, const Buffer<float>& counts, Buffer<float>& tables) const;
   // Sweeps the circuits, then calls use(node's position, its gradient), which must clear it.
   template <class Use>
@@ -46,7 +48,8 @@ class LatentTrainer {
   Index largest_table_ = 0, largest_pitch_ = 0;
   std::vector<float> base_;
   Buffer<float> prior_, tables_, running_, average_, kept_, averaged_tables_;
-  std::vector<Buffer<float>> workspaces_, scratch_, gradients_;
+  std::vector<Workspace<float>> workspaces_;
+  std::vector<Buffer<float>> scratch_, gradients_;
 };
 
 }  // namespace treesketch
