@@ -41,6 +41,7 @@ auto LatentLaw::propagate(const Codes& codes, Query query) const {
 void LatentLaw::log_prob(const Codes& codes, double* out) const {
   shape_.check(codes.sizes());
   if (suits_lookups_ && !codes.any_missing()) return lookups_.get(*this).log_prob(codes, out);
+  if (wholly_missing(codes)) return std::fill(out, out + codes.rows(), 0.0);
   if (!Lanes::suits(shape_, codes.rows()) && CircuitScorer::suits(shape_, codes)) {
     return scorer_.get(*this).log_prob(codes, out);
   }

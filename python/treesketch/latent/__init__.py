@@ -1,0 +1,7 @@
+"""Non-negative trees: a hidden state beside each column, and mixtures of such trees."""
+
+from treesketch.latent.graphical import fit_graphical
+from treesketch.latent.mixture import Mixture
+from treesketch.latent.model import LatentTree
+
+__all__ = ["LatentTree", "Mixture", "fit_graphical"]

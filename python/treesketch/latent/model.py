@@ -1,0 +1,120 @@
+"""The latent tree model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from treesketch import _core
+from treesketch.latent.layout import Layout
+from treesketch.model import Model
+from treesketch.ragged import Floats, Ints, Ragged
+from treesketch.report import Report
+from treesketch.storage import State, stored
+from treesketch.table import Column, Rows, Schema
+from treesketch.tree import Tree
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class LatentTree(Model, kind="latent_tree"):
+    """A tree whose node k holds the column x_k and a hidden state h_k. Every query is exact.
+
+    `tree` is a networkx tree or an edge list on 0..d-1, hung from `root`. `tables[k]` is
+    P(x_k, h_k | x_parent, h_parent), with the axes (x_parent, h_parent, x_k, h_k); the root's first
+    two have length 1. With one state everywhere this is a tree graphical model.
+
+    >>> first = np.reshape([0.5, 0.5], (1, 1, 2, 1))
+    >>> copy = np.reshape([[0.9, 0.1], [0.1, 0.9]], (2, 1, 2, 1))
+    >>> LatentTree([(0, 1)], [first, copy]).marginal([1], given={0: 1}).round(2).tolist()
+    [0.1, 0.9]
+    """
+
+    def __init__(self, tree: Any, tables: Sequence[ArrayLike], *, root: int = 0) -> None:
+        arrays = [np.asarray(table, dtype=np.float64) for table in tables]
+        if not arrays or any(array.ndim != 4 or array.size == 0 for array in arrays):
+            raise ValueError(
+                "tables must hold one array for each column, with the four axes "
+                "(x_parent, h_parent, x, h)."
+            )
+        sizes, states = np.array([array.shape[2:] for array in arrays], dtype=np.int32).T
+        schema = Schema.of_sizes(sizes.tolist())
+        layout = Layout(Tree.of_graph(tree, schema, root), sizes, states)
+        for k, shape in enumerate(map(tuple, layout.shapes.tolist())):
+            if arrays[k].shape != shape:
+                raise ValueError(
+                    f"tables[{k}] has the shape {arrays[k].shape}; its place in the tree, with "
+                    f"root={root}, needs {shape}."
+                )
+        values = Ragged.of_arrays(arrays).values
+        layout.check(values, schema.columns)
+        self._hold(schema, layout, values, None)
+
+    @classmethod
+    def _of(
+        cls, schema: Schema, layout: Layout, values: Floats, report: Report | None = None
+    ) -> Self:
+        """From tables that are known to be sound."""
+        model = cls.__new__(cls)
+        model._hold(schema, layout, values, report)
+        return model
+
+    def _hold(self, schema: Schema, layout: Layout, values: Floats, report: Report | None) -> None:
+        super().__init__(schema, report)
+        self._layout = layout
+        self._values = values
+        self._values.flags.writeable = False
+        self._law = _core.LatentLaw(*layout.native, values)
+
+    @property
+    def tree(self) -> nx.Graph[Column]:
+        return self._layout.tree.graph(self.columns)
+
+    @property
+    def root(self) -> Column:
+        """The column from which the tree hangs, which decides each column's parent."""
+        return self.columns[self._layout.tree.root]
+
+    @property
+    def tables(self) -> list[Floats]:
+        """Read-only, in the order of `columns`, with the axes (x_parent, h_parent, x, h)."""
+        return self._layout.split(self._values)
+
+    @property
+    def states(self) -> dict[Column, int]:
+        """The number of hidden states beside each column."""
+        return dict(zip(self.columns, self._layout.states.tolist(), strict=True))
+
+    def __repr__(self) -> str:
+        return (
+            f"LatentTree(columns={len(self.columns)}, states={self._layout.states.max()}, "
+            f"parameters={len(self._values)})"
+        )
+
+    def _log_prob(self, rows: Rows) -> Floats:
+        return self._law.log_prob(rows.codes)
+
+    def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
+        return self._law.posteriors(rows.codes, columns)
+
+    def _complete(self, rows: Rows, seed: int) -> Rows:
+        return Rows(self._law.complete(rows.codes, seed))
+
+    def _state(self) -> State:
+        states = self._layout.states.astype(np.int32)
+        return {"parents": self._layout.tree.parents, "states": states, "tables": self._values}
+
+    @classmethod
+    def _from_state(cls, schema: Schema, state: State, report: Report) -> Self:
+        width = len(schema.columns)
+        if schema.encoder.real_columns:
+            raise ValueError("a latent tree has no real-valued columns")
+        tree = Tree(stored(state, "parents", np.int32, width))
+        layout = Layout(tree, schema.sizes, stored(state, "states", np.int32, width))
+        values = stored(state, "tables", np.float64)
+        layout.check(values, schema.columns)
+        return cls._of(schema, layout, values, report)
