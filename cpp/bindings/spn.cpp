@@ -50,12 +50,10 @@ py::tuple statistics(const Circuit& circuit, const Codes& codes, const Array<dou
 py::tuple posteriors(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
                      const std::vector<int>& columns) {
   const spn::Table table = as_table(codes, reals);
-  std::vector<Array<double>> laws;
-  std::vector<double*> targets;
-  for (const int column : columns) {
-    laws.push_back(Array<double>({codes.rows(), Index{codes.sizes().at(column)}}));
-    targets.push_back(laws.back().mutable_data());
-  }
+  Index width = 0;
+  for (const int column : columns) width += codes.sizes().at(column);
+  Array<double> laws({codes.rows(), width});
+  double* targets = laws.mutable_data();
   Array<double> means = like(reals);
   double* out = means.mutable_data();
   without_gil([&] { circuit.posteriors(table, columns, targets, out); });

@@ -26,9 +26,9 @@ class Circuit {
   // `weights` may be null.
   Statistics statistics(const Table& table, const double* weights) const;
 
-  // Given each row: laws[i][row][category] for the categorical column columns[i], and
-  // means[column][row] for every real column. Both are NaN for an impossible row.
-  void posteriors(const Table& table, std::span<const int> columns, std::span<double* const> laws,
+  // Given each row: the laws of `columns`, side by side in that row of `laws`, and the mean of
+  // every real column, laid out like the table's. Both are NaN for an impossible row.
+  void posteriors(const Table& table, std::span<const int> columns, double* laws,
                   double* means) const;
 
   // Draws the missing cells. The real columns, all filled in, go to `reals`.

@@ -256,9 +256,10 @@ class Compiler {
 
 Layout::Layout(const std::vector<int>& variable_sizes)
     : column_of(columns_by_type(variable_sizes)) {
-  std::ranges::copy_if(variable_sizes, std::back_inserter(sizes),
-                       [](int size) { return size != kReal; });
-  real_columns = end_of(variable_sizes) - end_of(sizes);
+  for (const int size : variable_sizes) {
+    sizes.push_back(size == kReal ? 1 : size);
+    real_columns += size == kReal;
+  }
   first_mask = {end_of(sizes)};
   first_category = {0};
   for (const int size : sizes) {

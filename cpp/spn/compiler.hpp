@@ -9,10 +9,10 @@ namespace treesketch::spn {
 struct Layout {
   explicit Layout(const std::vector<int>& variable_sizes);
 
-  std::vector<int> column_of;  // per variable, among the columns of its type
+  std::vector<int> column_of;  // per variable
   int real_columns = 0;
   bool looks_up_codes = false;
-  // Per categorical column. The last two have one more entry, for the end.
+  // Per column of the codes. The last two have one more entry, for the end.
   std::vector<int> sizes;
   std::vector<int> first_mask;
   std::vector<int> first_category;

@@ -15,6 +15,8 @@ using Column = Slice::Column;
 
 // Rows' worth of the whole table's law in the law that a slice hands down.
 constexpr double kTableWeight = 10;
+// Rows' worth of the variance above a Gaussian leaf in the variance that it is smoothed towards.
+constexpr double kVarianceWeight = 4;
 // Dependent real columns become one Gaussian when they have fewer rows than this each.
 constexpr Index kRowsPerRealColumn = 20;
 constexpr Index kMaxGaussianSize = 64;
@@ -144,7 +146,7 @@ class Learner {
 
   // One leaf for each categorical column, and one for the real ones together. That one starts
   // with a diagonal covariance, which EM fills in.
-  static void add_leaves(const Task& task, std::span<const int> positions, Draft& leaves) {
+  void add_leaves(const Task& task, std::span<const int> positions, Draft& leaves) const {
     std::vector<int> reals;
     for (const int position : positions) {
       const Column& column = task.slice.columns()[position];
@@ -163,7 +165,7 @@ class Learner {
     }
   }
 
-  static void add_gaussian(const Task& task, std::span<const int> positions, Draft& leaves) {
+  void add_gaussian(const Task& task, std::span<const int> positions, Draft& leaves) const {
     const Index dimension = std::ssize(positions);
     std::vector<int> variables;
     for (const int position : positions)
@@ -175,9 +177,14 @@ class Learner {
       const Moments moments(task.slice.columns()[positions[i]].cells);
       const Index variance = first + dimension + i * (dimension + 1);
       leaves.network.parameters.values[first + i] = moments.count > 0 ? moments.mean : prior[0];
-      leaves.network.parameters.values[variance] = moments.count > 1 ? moments.variance : prior[1];
-      leaves.priors[variance] = prior[1];
-      mass += static_cast<double>(moments.count) / static_cast<double>(dimension);
+      leaves.network.parameters.values[variance] = moments.variance;
+      // The slice above may be wider by any factor, so its variance is weighed in as a logarithm.
+      const auto count = static_cast<double>(moments.count);
+      const double floor = options_.variance_floors[variables[i]];
+      const double trust = moments.count > 1 ? count / (count + kVarianceWeight) : 0;
+      leaves.priors[variance] =
+          std::pow(moments.variance + floor, trust) * std::pow(prior[1] + floor, 1 - trust);
+      mass += count / static_cast<double>(dimension);
     }
   }
 

@@ -14,7 +14,7 @@ struct LearnOptions {
 struct Draft {
   Network network;             // with the frequencies and moments of the rows that each node got
   std::vector<double> masses;  // per node, the number of those rows
-  std::vector<double> priors;  // like the parameters: the same laws, in the slice above the node
+  std::vector<double> priors;  // like the parameters: what they should be smoothed towards
 };
 
 // LearnSPN (Gens and Domingos, 2013), for a table whose variables have these sizes.

@@ -20,22 +20,24 @@ struct Network {
   int size() const { return static_cast<int>(kinds.size()); }
 };
 
-// Categorical variables are the columns of `codes`, in order, and real ones those of `reals`.
+// Every variable has a column in `codes`. A real one has a single category there, and its values
+// in the next line of `reals`.
 struct Table {
   const Codes& codes;
-  const double* reals;  // a column after another; NaN is missing
+  const double* reals;  // a line after another; NaN is missing
   int real_columns;
 
   Index rows() const { return codes.rows(); }
   const double* real(int column) const { return reals + column * rows(); }
 };
 
-// Each variable's column among the variables of its own type.
+// Each variable's column: in the codes if it is categorical, and among the reals if not.
 inline std::vector<int> columns_by_type(std::span<const int> sizes) {
   std::vector<int> columns;
-  int categorical = 0;
-  int real = 0;
-  for (const int size : sizes) columns.push_back(size == kReal ? real++ : categorical++);
+  int reals = 0;
+  for (const int size : sizes) {
+    columns.push_back(size == kReal ? reals++ : static_cast<int>(columns.size()));
+  }
   return columns;
 }
 

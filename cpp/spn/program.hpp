@@ -65,15 +65,15 @@ struct Program {
   const double* parameters;
   const double* log_parameters;  // of the looked-up factors of log steps
   const double* whiteners;
-  const int* first_category;  // per categorical column, counting through all columns
+  const int* first_category;  // per column of the codes, counting through all columns
 };
 
 struct Batch {
   int rows;
-  bool any_missing;  // among the categorical cells
-  Word* masks;       // per categorical column its observed rows, then the rows of each category
-  Code* codes;       // per categorical column
-  double* reals;     // per real column, with zero for a missing cell
+  bool any_missing;
+  Word* masks;    // per column of the codes its observed rows, then the rows of each category
+  Code* codes;    // per column of the codes
+  double* reals;  // per real column, with zero for a missing cell
   Word* missing_reals;
   double* values;  // per slot
   double* shares;  // per link of a sum: the child's part of its value. Null if not wanted.

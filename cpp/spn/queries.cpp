@@ -61,12 +61,13 @@ void settle_likeliest(const Program& program, const double* masses, std::vector<
   }
 }
 
-void write_laws(const Workspace& space, const double* mixed, int column, int size, double* out) {
+void write_laws(const Workspace& space, const double* mixed, int column, int size, double* out,
+                Index width) {
   const Batch& batch = space.batch();
   for (int row = 0; row < batch.rows; ++row) {
     const Code code = batch.codes[Index{column} * kBatchRows + row];
     const bool possible = std::isfinite(space.log_prob(row));
-    double* law = out + (space.first_row() + row) * size;
+    double* law = out + (space.first_row() + row) * width;
     for (int category = 0; category < size; ++category) {
       const double given_row = code == size ? mixed[category * kBatchRows + row] : code == category;
       law[category] = possible ? given_row : kNaN;
@@ -116,8 +117,10 @@ void Circuit::log_prob(const Table& table, double* out) const {
   });
 }
 
-void Circuit::posteriors(const Table& table, std::span<const int> columns,
-                         std::span<double* const> laws, double* means) const {
+void Circuit::posteriors(const Table& table, std::span<const int> columns, double* laws,
+                         double* means) const {
+  Index width = 0;
+  for (const int column : columns) width += layout_.sizes[column];
   std::vector<std::vector<double>> scratch(thread_count());
   const auto task = [&](Workspace& space, int worker) {
     space.unpack_codes(table);
@@ -126,9 +129,11 @@ void Circuit::posteriors(const Table& table, std::span<const int> columns,
     std::vector<double>& mixed = scratch[worker];
     mixed.assign(Index{layout_.first_category.back()} * kBatchRows, 0.0);
     TREESKETCH_KERNEL(add_leaf_laws)(program_, space.batch(), mixed.data());
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      const double* own = &mixed[Index{layout_.first_category[columns[i]]} * kBatchRows];
-      write_laws(space, own, columns[i], layout_.sizes[columns[i]], laws[i]);
+    double* out = laws;
+    for (const int column : columns) {
+      const double* own = &mixed[Index{layout_.first_category[column]} * kBatchRows];
+      write_laws(space, own, column, layout_.sizes[column], out, width);
+      out += layout_.sizes[column];
     }
     write_means(program_, space, table, means);
   };

@@ -129,6 +129,7 @@ Codes Circuit::complete(const Table& table, std::uint64_t seed, double* reals) c
     draw_categories(program_, batch, draws);
     draw_reals(program_, batch, draws);
     for (int column = 0; column < completed.columns(); ++column) {
+      if (layout_.sizes[column] == 1) continue;
       completed.pack(column, space.first_row(), batch.rows,
                      batch.codes + Index{column} * kBatchRows);
     }

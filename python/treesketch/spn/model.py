@@ -1,0 +1,166 @@
+"""A sum-product network as a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from treesketch import _core
+from treesketch.arguments import real_number
+from treesketch.model import Model
+from treesketch.ragged import Floats, Ints
+from treesketch.report import Report
+from treesketch.spn.network import Network, real_lines
+from treesketch.spn.nodes import Leaf, Node
+from treesketch.spn.signature import leaf_names, read_signature, write_signature
+from treesketch.spn.state import check_parameters, read_structure, structure_state
+from treesketch.storage import State, stored
+from treesketch.table import Rows, Schema
+
+
+class SPN(Model, kind="spn"):
+    """The law of the network under `root`, whose variables must be 0..n-1.
+
+    Variable k is column k, and category i of a leaf is label i of that column.
+
+    >>> from treesketch.spn import Categorical, Gaussian, Product
+    >>> model = SPN(Product([Categorical(0, [0.25, 0.75]), Gaussian(1, 0, 1)]))
+    >>> np.exp(model.log_prob([1, np.nan]))
+    array([0.75])
+    """
+
+    def __init__(self, root: Node) -> None:
+        if not isinstance(root, Node):
+            raise TypeError(
+                f"root is a {type(root).__name__}; pass a Categorical, Gaussian, Sum or Product "
+                "from treesketch.spn, or read a signature with treesketch.spn.parse."
+            )
+        for expected, variable in enumerate(root.scope):
+            if variable != expected:
+                raise ValueError(
+                    f"no leaf has variable {expected}; number the variables from 0, without gaps."
+                )
+        self._network, self._nodes = Network.from_root(root)
+        sizes = self._network.sizes.tolist()
+        if max(sizes) > _core.MAX_CATEGORIES:
+            raise ValueError(
+                f"variable {np.argmax(sizes)} has {max(sizes)} categories; merge some, since the "
+                f"limit is {_core.MAX_CATEGORIES}."
+            )
+        super().__init__(Schema.of_sizes(size or None for size in sizes))
+
+    @classmethod
+    def _of_network(cls, network: Network, schema: Schema, report: Report | None = None) -> Self:
+        """For a network known to be valid. Its node objects are made only if they are asked for."""
+        model = cls.__new__(cls)
+        Model.__init__(model, schema, report)
+        model._network = network
+        return model
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return self._network.to_nodes()
+
+    @cached_property
+    def _circuit(self) -> _core.Circuit:
+        return self._network.compile()
+
+    @property
+    def root(self) -> Node:
+        """The top node."""
+        return self._nodes[0]
+
+    @property
+    def n(self) -> int:
+        """The number of variables."""
+        return len(self.columns)
+
+    @property
+    def e(self) -> int:
+        """The number of leaves. A shared one counts once."""
+        return len(self._network.leaves)
+
+    @property
+    def k(self) -> int:
+        """The number of mixing weights."""
+        return self._network.weight_count
+
+    @property
+    def leaves(self) -> dict[str, Leaf]:
+        """The leaves from the left, by their names in `signature()`."""
+        leaves = [node for node in self._nodes if isinstance(node, Leaf)]
+        return dict(zip(leaf_names(self._network), leaves, strict=True))
+
+    def signature(self) -> str:
+        """The network in the paper's notation, which `treesketch.spn.parse` reads back."""
+        return write_signature(self._network)
+
+    def path_weights(self) -> Floats:
+        """For each of `leaves`, the product of the weights above it, summed over its paths."""
+        return self._network.path_weights()[self._network.leaves]
+
+    def negligible_leaves(self, epsilon: float) -> list[str]:
+        """The names of the leaves whose path weight is below ε/(3e)."""
+        names = leaf_names(self._network)
+        negligible = self._network.negligible(real_number("epsilon", epsilon, 0))
+        return [names[leaf] for leaf in np.flatnonzero(negligible)]
+
+    def __repr__(self) -> str:
+        return f"<SPN of {self.n} variables, {self.e} leaves and {self.k} mixing weights>"
+
+    def _log_prob(self, rows: Rows) -> Floats:
+        return self._circuit.log_prob(rows.codes, real_lines(rows))
+
+    def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
+        return self._circuit.posteriors(rows.codes, real_lines(rows), columns.tolist())[0]
+
+    def _complete(self, rows: Rows, seed: int) -> Rows:
+        codes, reals = self._circuit.complete(rows.codes, real_lines(rows), seed)
+        return Rows(codes, reals=None if rows.reals is None else reals)
+
+    def _most_probable(self, rows: Rows) -> Rows:
+        """Labels at their mode, and real cells at their conditional mean."""
+        filled = super()._most_probable(rows)
+        if rows.reals is None or not np.isnan(rows.reals).any():
+            return filled
+        means = self._circuit.posteriors(rows.codes, rows.reals, [])[1]
+        if np.isnan(means[0]).any():
+            raise ValueError(
+                f"row {np.isnan(means[0]).argmax()} has density zero under the model, so its real "
+                "cells have no mean. Leave it out."
+            )
+        return filled._replace(reals=means)
+
+    def _state(self) -> State:
+        return structure_state(self._network) | {"parameters": self._network.parameters}
+
+    @classmethod
+    def _from_state(cls, schema: Schema, state: State, report: Report) -> Self:
+        structure = read_structure(schema, state)
+        network = structure.with_parameters(stored(state, "parameters", np.float64))
+        check_parameters(network)
+        return cls._of_network(network, schema, report)
+
+
+def parse(signature: str, leaves: Mapping[str, Leaf]) -> SPN:
+    """The model that a signature describes, given its leaves by name.
+
+    Scopes in a signature count variables from 1. An error gives the position of the fault.
+
+    >>> from treesketch.spn import Gaussian
+    >>> parse("(0.4(a,{1})+0.6(b,{1}))", {"a": Gaussian(0, -1, 1), "b": Gaussian(0, 1, 1)})
+    <SPN of 1 variables, 2 leaves and 2 mixing weights>
+    """
+    return SPN(read_signature(signature, leaves))
+
+
+def network_of(name: str, model: object) -> Network:
+    """The flat form of an argument that must be an `SPN`."""
+    if not isinstance(model, SPN):
+        raise TypeError(
+            f"{name} is a {type(model).__name__}; pass a treesketch.SPN (wrap a node as SPN(node))."
+        )
+    return model._network

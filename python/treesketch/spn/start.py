@@ -1,0 +1,160 @@
+"""Where EM starts on a given structure.
+
+A start is made from the top: each sum clusters the rows that reach it. One bad clustering spoils
+all that lies below it, and a deep tree has too many for any restart to get them all right. So the
+sums are revisited level by level, each restarted alone on its own rows.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from treesketch.arguments import native_seed
+from treesketch.ragged import Floats, Ints, Ragged
+from treesketch.spn.clustering import histogram_classes, k_means
+from treesketch.spn.em import Smoothing, run_em, variance_floors
+from treesketch.spn.network import Kind, Network, join_gaussians, real_lines
+from treesketch.table import InMemory, Rows, Schema
+
+Clustering = Callable[[Floats, Ints, int, np.random.Generator], Ints]
+
+_TRIAL_PASSES = 10
+_TRIAL_ROWS = 4096
+_MOST_CLUSTERED_VARIABLES = 64
+# Restarts below the root stop once they have covered this many nodes, or this many levels.
+_REVISITED_NODES = 5000
+_REVISITED_LEVELS = 12
+
+
+class Starter:
+    """Makes starts for networks, and for their parts, from a sample of unweighted rows."""
+
+    def __init__(
+        self, schema: Schema, sizes: Ints, rows: Rows, weight: float, generator: np.random.Generator
+    ) -> None:
+        self.schema, self.sizes, self.rows = schema, sizes, rows
+        self.weight, self.generator = weight, generator
+        self.floors = variance_floors(sizes, rows)
+        self.cells = rows.codes.unpack().astype(np.float64)
+        self.cells[self.cells == schema.sizes[:, None]] = np.nan
+        self.cells[sizes == 0] = real_lines(rows)
+
+    def smoothing(self, network: Network) -> Smoothing:
+        """Towards uniform laws, and towards the variances that the network has now."""
+        counts = network.parameter_counts
+        is_gaussian = np.repeat(network.kinds == Kind.GAUSSIAN, counts)
+        priors = np.where(is_gaussian, network.parameters, 1 / np.repeat(counts, counts))
+        return Smoothing(self.weight, priors, self.floors)
+
+    def best_start(self, structure: Network, restarts: int) -> Network:
+        """Parameters for the structure, which owe nothing to those that it came with."""
+        everything = np.arange(self.rows.size)
+        if not (structure.kinds == Kind.SUM).any():
+            return self._from_the_top(structure, everything, k_means)
+        network = self._best_of(structure, everything, restarts, keep=False)
+        for sums in _levels_to_revisit(structure):
+            circuit = network.compile()
+            seed = native_seed(self.generator)
+            routed = Ragged(*circuit.route(self.rows.codes, real_lines(self.rows), seed, sums))
+            parameters = network.parameters.copy()
+            for node, members in zip(sums.tolist(), routed.split(), strict=True):
+                if len(members):
+                    part, positions = network.below(node)
+                    parameters[positions] = self._best_of(part, members, restarts).parameters
+            network, _ = self._trial(network.with_parameters(parameters), self.rows)
+        return network
+
+    def _best_of(
+        self, network: Network, members: Ints, restarts: int, keep: bool = True
+    ) -> Network:
+        """The likeliest of several fresh starts and, if `keep`, of the network as it is."""
+        if len(members) > (most := max(_TRIAL_ROWS, 8 * len(network.parameters))):
+            members = self.generator.choice(members, most, replace=False)
+        rows = self.rows.take(members)
+        starts = [network] * keep + [
+            self._from_the_top(network, members, (histogram_classes, k_means)[restart % 2])
+            for restart in range(restarts)
+        ]
+        return max((self._trial(start, rows) for start in starts), key=lambda trial: trial[1])[0]
+
+    def _trial(self, network: Network, rows: Rows) -> tuple[Network, float]:
+        dataset, smoothing = InMemory(self.schema, rows), self.smoothing(network)
+        network, scores = run_em(network, self.sizes, dataset, smoothing, range(_TRIAL_PASSES), 0.1)
+        return network, scores[-1]
+
+    def _from_the_top(self, network: Network, members: Ints, clustering: Clustering) -> Network:
+        scopes = _sampled_scopes(network)
+        arrivals: dict[int, list[Ints]] = defaultdict(list, {0: [members]})
+        runs = []
+        for node, kind in enumerate(network.kinds.tolist()):
+            parts, links = arrivals.pop(node), network.links_of(node)
+            own = parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
+            if kind < Kind.SUM:
+                runs.append(self._leaf(links, own))
+                continue
+            shares = [own] * len(links)
+            if kind == Kind.SUM:
+                shares = self._share_out(scopes[node], own, len(links), clustering)
+                counts = np.array([len(share) for share in shares])
+                runs.append(counts / counts.sum())
+            for child, share in zip(links.tolist(), shares, strict=True):
+                arrivals[child].append(share)
+        return network.with_parameters(np.concatenate(runs))
+
+    def _share_out(
+        self, scope: Ints, members: Ints, count: int, clustering: Clustering
+    ) -> list[Ints]:
+        """The rows of each child. A child that would have none borrows some."""
+        if count == 1:
+            return [members]
+        cells = self.cells[np.ix_(scope, members)]
+        clusters = clustering(cells, self.sizes[scope], count, self.generator)
+        shares = [members[clusters == child] for child in range(count)]
+        borrowed = len(members) // count + 1
+        return [s if len(s) else self.generator.choice(members, borrowed) for s in shares]
+
+    def _leaf(self, variables: Ints, members: Ints) -> Floats:
+        lines = [line[~np.isnan(line)] for line in self.cells[np.ix_(variables, members)]]
+        if size := self.sizes[variables[0]]:
+            counts = np.bincount(lines[0].astype(np.int64), minlength=size)
+            # A blunt start lets EM move rows that the clustering placed wrongly.
+            law: Floats = 0.9 * (counts + 1 / size) / (counts.sum() + 1) + 0.1 / size
+            return law
+        means, variances = np.zeros(len(lines)), self.floors[variables]
+        for index, line in enumerate(lines):
+            wider = line if len(line) > 2 else np.nan_to_num(self.cells[variables[index]])
+            means[index] = (line if len(line) else wider).mean()
+            variances[index] += wider.var()
+        return join_gaussians(means, np.diag(variances))
+
+
+def _sampled_scopes(network: Network) -> dict[int, Ints]:
+    """Each node's variables, thinned out evenly where there are many."""
+    scopes = {leaf: network.links_of(leaf) for leaf in network.leaves.tolist()}
+    for node in reversed(network.inner_nodes):
+        children = network.links_of(node)[: 1 if network.kinds[node] == Kind.SUM else None]
+        scope = np.concatenate([scopes[child] for child in children.tolist()])
+        scopes[node] = scope[:: -(-len(scope) // _MOST_CLUSTERED_VARIABLES)]
+    return scopes
+
+
+def _levels_to_revisit(network: Network) -> Iterator[Ints]:
+    """The sums of a tree, by the number of sums above them. Shared nodes cannot be split off."""
+    if network.link_counts[network.inner_nodes].sum() >= len(network):
+        return
+    levels, sizes = np.zeros(len(network), np.int64), np.ones(len(network), np.int64)
+    mixes = (network.kinds == Kind.SUM) & (network.link_counts > 1)
+    for node in network.inner_nodes:
+        levels[network.links_of(node)] = levels[node] + mixes[node]
+    for node in reversed(network.inner_nodes):
+        sizes[node] += sizes[network.links_of(node)].sum()
+    covered = 0
+    for level in range(_REVISITED_LEVELS):
+        sums = np.flatnonzero(mixes & (levels == level))
+        sums = sums[sums > 0]
+        covered += sizes[sums].sum()
+        if len(sums) and covered <= _REVISITED_NODES:
+            yield sums
