@@ -101,10 +101,9 @@ void register_latent(py::module_& module) {
 
   py::class_<LatentTrainer>(module, "LatentTrainer")
       .def(py::init([](const Array<int>& parents, const Array<int>& sizes, const Array<int>& states,
-                       const Array<double>& start, const Array<double>& base, double strength) {
+                       const Array<double>& start, const Array<double>& base) {
         return without_gil([&] {
-          return LatentTrainer(as_shape(parents, sizes, states), as_span(start), as_span(base),
-                               strength);
+          return LatentTrainer(as_shape(parents, sizes, states), as_span(start), as_span(base));
         });
       }))
       .def("compile", &compile, py::keep_alive<0, 1>())
@@ -114,6 +113,8 @@ void register_latent(py::module_& module) {
              return without_gil([&] { return trainer.score(compiled.used_by(trainer)); });
            })
       .def("keep", &LatentTrainer::keep, py::call_guard<py::gil_scoped_release>())
+      .def("restore", &LatentTrainer::restore, py::call_guard<py::gil_scoped_release>())
+      .def("shrink", &LatentTrainer::shrink)
       .def("kept_counts",
            [](const LatentTrainer& trainer) {
              return filled({trainer.shape().entries},

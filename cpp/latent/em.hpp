@@ -27,4 +27,13 @@ template <Level>
 void estimate_table(const LatentNode& node, const float* counts, const float* prior,
                     const float* base, float strength, float* table);
 
+// The M-step for many categories, where most values of the parent are seen too rarely to have laws
+// of their own. One law is estimated from all of them together, with the first one's `prior` and
+// `base`, and each leans on it with `tie` counts for each category. `scratch` holds 2 * size
+// blocks.
+template <Level>
+void estimate_tied_table(const LatentNode& node, const float* counts, const float* prior,
+                         const float* base, float strength, float tie, float* scratch,
+                         float* table);
+
 }  // namespace treesketch

@@ -51,4 +51,33 @@ void estimate_table<simd::kLevel>(const LatentNode& node, const float* counts, c
   }
 }
 
+template <>
+void estimate_tied_table<simd::kLevel>(const LatentNode& node, const float* counts,
+                                       const float* prior, const float* base, float strength,
+                                       float tie, float* scratch, float* table) {
+  [[maybe_unused]] const simd::FlushDenormals flush;
+  const Index width = pitch(node.parent_states), length = node.size * block_size(node);
+  float *pooled = scratch, *shared = scratch + length;
+  for (Index i = 0; i < length; ++i) pooled[i] = 0;
+  for (Index first = 0; first < node.parent_size * length; first += length) {
+    for (Index i = 0; i < length; i += kLanes)
+      store(pooled + i, load(pooled + i) + load(counts + first + i));
+  }
+  LatentNode blind = node;
+  blind.parent_size = 1;
+  estimate_table<simd::kLevel>(blind, pooled, prior, base, strength, shared);
+
+  const float lent = tie * node.size;
+  for (Index above = 0; above < node.parent_size; ++above, counts += length, table += length) {
+    for (Index column = 0; column < width; column += kLanes) {
+      Floats total = simd::splat(lent);
+      for (Index i = column; i < length; i += width) total += load(counts + i);
+      const Floats scale = 1 / total;
+      for (Index i = column; i < length; i += width) {
+        store(table + i, (load(counts + i) + lent * load(shared + i)) * scale + kSmallestEntry);
+      }
+    }
+  }
+}
+
 }  // namespace treesketch

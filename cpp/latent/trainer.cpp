@@ -21,9 +21,8 @@ void have(std::vector<T>& items, Index count) {
 }  // namespace
 
 LatentTrainer::LatentTrainer(LatentShape shape, std::span<const double> start,
-                             std::span<const double> base, double strength)
+                             std::span<const double> base)
     : shape_(std::move(shape)),
-      strength_(static_cast<float>(strength)),
       starts_(block_starts(shape_)),
       base_starts_(shape_.nodes.size()),
       base_(base.begin(), base.end()) {
@@ -74,10 +73,29 @@ double LatentTrainer::evaluate(const Buffer<float>& tables, const Circuit& circu
   return std::inner_product(circuit.weights.begin(), circuit.weights.end(), log_probs, 0.0);
 }
 
-void LatentTrainer::estimate(Index k, const Buffer<float>& counts, Buffer<float>& tables) const {
-  const auto estimate_one = TREESKETCH_KERNEL(estimate_table);
-  estimate_one(shape_.nodes[k], &counts[starts_[k]], &prior_[starts_[k]], &base_[base_starts_[k]],
-               strength_, &tables[starts_[k]]);
+void LatentTrainer::shrink(float strength, float tie) {
+  strength_ = strength;
+  tie_ = tie;
+}
+
+void LatentTrainer::estimate(Index k, int worker, const Buffer<float>& counts,
+                             Buffer<float>& tables) {
+  const LatentNode& node = shape_.nodes[k];
+  const Index at = starts_[k];
+  const float* base = &base_[base_starts_[k]];
+  if (tie_ == 0) {
+    TREESKETCH_KERNEL(estimate_table)(node, &counts[at], &prior_[at], base, strength_, &tables[at]);
+  } else {
+    float* scratch = scratch_[worker].reserve(2 * node.size * block_size(node));
+    const auto estimate_tied = TREESKETCH_KERNEL(estimate_tied_table);
+    estimate_tied(node, &counts[at], &prior_[at], base, strength_, tie_, scratch, &tables[at]);
+  }
+}
+
+void LatentTrainer::estimate_all(const Buffer<float>& counts, Buffer<float>& tables) {
+  have(scratch_, thread_count());
+  parallel_for(shape_.tree.size(), 0.5 * starts_.back(),
+               [&](Index k, int worker) { estimate(k, worker, counts, tables); });
 }
 
 template <class Use>
@@ -104,23 +122,22 @@ double LatentTrainer::differentiate(std::span<const Circuit* const> circuits, Us
       add(shape_.nodes[k], circuits[i]->plans[k], circuits[i]->view(), workspaces_[i].numbers(),
           gradient);
     }
-    use(k, gradient);
+    use(k, worker, gradient);
   });
   return std::accumulate(log_likelihoods.begin(), log_likelihoods.end(), 0.0);
 }
 
 double LatentTrainer::step(std::span<const Circuit* const> picked, StepSizes sizes) {
-  return differentiate(picked, [&](Index k, float* gradient) {
+  return differentiate(picked, [&](Index k, int worker, float* gradient) {
     const Index at = starts_[k];
     const auto blend = TREESKETCH_KERNEL(blend_counts);
     blend(starts_[k + 1] - at, sizes, &tables_[at], gradient, &running_[at], &average_[at]);
-    estimate(k, running_, tables_);
+    estimate(k, worker, running_, tables_);
   });
 }
 
 double LatentTrainer::score(std::span<const Circuit> circuits) {
-  parallel_for(shape_.tree.size(), 0.5 * starts_.back(),
-               [&](Index k, int) { estimate(k, average_, averaged_tables_); });
+  estimate_all(average_, averaged_tables_);
   have(workspaces_, thread_count());
   double work = 0;
   for (const Circuit& circuit : circuits) work += circuit.products / kProductsPerOperation;
@@ -132,6 +149,8 @@ double LatentTrainer::score(std::span<const Circuit> circuits) {
 }
 
 void LatentTrainer::keep() { std::copy_n(average_.data(), average_.size(), kept_.data()); }
+
+void LatentTrainer::restore() { std::copy_n(kept_.data(), kept_.size(), average_.data()); }
 
 void LatentTrainer::kept_counts(double* out) const {
   for_each_entry(shape_, starts_, [&](Index plain, Index blocked) { out[plain] = kept_[blocked]; });
@@ -146,7 +165,7 @@ void LatentTrainer::expect(const Codes& codes, const double* weights, double* ou
     const auto circuits = compile(codes, weights, {first, rows, rows_each});
     std::vector<const Circuit*> all(circuits.size());
     std::iota(all.begin(), all.end(), circuits.data());
-    differentiate(all, [&](Index k, float* gradient) {
+    differentiate(all, [&](Index k, int, float* gradient) {
       for (Index i = starts_[k]; i < starts_[k + 1]; ++i, ++gradient) {
         counts[i] += std::exchange(*gradient, 0.0F) * tables_[i];
       }
@@ -163,8 +182,7 @@ void LatentTrainer::maximise(std::span<const double> counts) {
   for_each_entry(shape_, starts_, [&](Index plain, Index blocked) {
     running_[blocked] = static_cast<float>(counts[plain]);
   });
-  parallel_for(shape_.tree.size(), 0.5 * starts_.back(),
-               [&](Index k, int) { estimate(k, running_, tables_); });
+  estimate_all(running_, tables_);
 }
 
 void LatentTrainer::tables(double* out) const {

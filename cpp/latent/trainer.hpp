@@ -12,8 +12,10 @@ namespace treesketch {
 class LatentTrainer {
  public:
   // `start` is both the first model and the prior. `base` is a tree model's tables, all positive.
-  LatentTrainer(LatentShape shape, std::span<const double> start, std::span<const double> base,
-                double strength);
+  LatentTrainer(LatentShape shape, std::span<const double> start, std::span<const double> base);
+
+  // For the M-steps from now on; see em.hpp. A `tie` of 0 leaves the tables untied.
+  void shrink(float strength, float tie);
 
   const LatentShape& shape() const { return shape_; }
 
@@ -23,8 +25,9 @@ class LatentTrainer {
   double step(std::span<const Circuit* const> picked, StepSizes sizes);
   // The log-likelihood under the model that the averaged counts give.
   double score(std::span<const Circuit> circuits);
-  // Remembers the averaged counts as the best so far.
+  // Remembers the averaged counts as the best so far, and goes back to them.
   void keep();
+  void restore();
   void kept_counts(double* out) const;
 
   // The E-step with the current tables: writes the expected counts to `out`.
@@ -37,13 +40,15 @@ class LatentTrainer {
   BlockedTables<float> blocked(const Buffer<float>& entries) const;
   // Sweeps a circuit up, and returns its log-likelihood.
   double evaluate(const Buffer<float>& tables, const Circuit& circuit, Index workspace);
-  void estimate(Index k, const Buffer<float>& counts, Buffer<float>& tables) const;
-  // Sweeps the circuits, then calls use(node's position, its gradient), which must clear it.
+  void estimate(Index k, int worker, const Buffer<float>& counts, Buffer<float>& tables);
+  void estimate_all(const Buffer<float>& counts, Buffer<float>& tables);
+  // Sweeps the circuits, then calls use(node's position, worker, its gradient), which must clear
+  // it.
   template <class Use>
   double differentiate(std::span<const Circuit* const> circuits, Use use);
 
   LatentShape shape_;
-  float strength_;
+  float strength_ = 1, tie_ = 0;
   std::vector<Index> starts_, base_starts_;
   Index largest_table_ = 0, largest_pitch_ = 0;
   std::vector<float> base_;

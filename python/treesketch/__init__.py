@@ -2,7 +2,7 @@
 
 from treesketch import spn
 from treesketch.chow_liu import chow_liu
-from treesketch.latent import LatentTree, Mixture, fit_graphical
+from treesketch.latent import LatentTree, Mixture, fit_graphical, fit_latent
 from treesketch.model import Model, load
 from treesketch.spn import SPN, fit_spn
 
@@ -13,6 +13,7 @@ __all__ = [
     "Model",
     "chow_liu",
     "fit_graphical",
+    "fit_latent",
     "fit_spn",
     "load",
     "spn",

@@ -19,14 +19,6 @@ SHAPES = {
 }
 
 
-@pytest.fixture(params=_core.supported_levels())
-def level(request):
-    previous = _core.active_level()
-    _core.use_level(request.param)
-    yield
-    _core.use_level(previous)
-
-
 @pytest.fixture(params=[*SHAPES, "mixture"])
 def model(request):
     rng = np.random.default_rng(1)

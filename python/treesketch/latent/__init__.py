@@ -1,7 +1,8 @@
 """Non-negative trees: a hidden state beside each column, and mixtures of such trees."""
 
+from treesketch.latent.fit import fit_latent
 from treesketch.latent.graphical import fit_graphical
 from treesketch.latent.mixture import Mixture
 from treesketch.latent.model import LatentTree
 
-__all__ = ["LatentTree", "Mixture", "fit_graphical"]
+__all__ = ["LatentTree", "Mixture", "fit_graphical", "fit_latent"]

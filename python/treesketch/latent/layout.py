@@ -41,9 +41,23 @@ class Layout:
         """As a float, which cannot wrap around."""
         return float(self.shapes.prod(axis=1, dtype=np.float64).sum())
 
+    @cached_property
+    def starts(self) -> Ints:
+        return starts_of(self.shapes.prod(axis=1))
+
+    def cells_of(self, nodes: Ints) -> Ints:
+        """A line of positions for each of `nodes`, whose tables are of one size."""
+        return self.starts[nodes, None] + np.arange(self.shapes[nodes[0]].prod())
+
+    def widened(self, states: Ints) -> "Layout":
+        """With each node's states multiplied up to at most `states`. A leaf has no use for more."""
+        is_parent = np.bincount(self.tree.parents + 1, minlength=self.tree.size + 1)[1:] > 0
+        copies = np.where(is_parent, np.maximum(states // self.states, 1), 1)
+        return Layout(self.tree, self.sizes, self.states * copies)
+
     def split(self, values: Floats) -> list[Floats]:
         """Views of each column's table."""
-        tables = Ragged(starts_of(self.shapes.prod(axis=1)), values).split()
+        tables = Ragged(self.starts, values).split()
         return [t.reshape(shape) for t, shape in zip(tables, self.shapes.tolist(), strict=True)]
 
     def check(self, values: Array, columns: tuple[object, ...]) -> None:

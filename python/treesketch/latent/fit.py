@@ -1,0 +1,185 @@
+"""Fitting latent trees and mixtures of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesketch.arguments import Seed, fit_generator, whole_number
+from treesketch.chow_liu import pair_information
+from treesketch.latent.budget import choose_states, require_room, sample_size
+from treesketch.latent.layout import Layout
+from treesketch.latent.mixture import Mixture, mix
+from treesketch.latent.model import LatentTree
+from treesketch.latent.search import Search, refitted
+from treesketch.latent.starts import tree_start
+from treesketch.ragged import Array, Floats
+from treesketch.report import Report, Stopwatch
+from treesketch.runtime import using_threads, with_progress
+from treesketch.spanning import maximum_spanning_tree
+from treesketch.table import Categories, Dataset, InMemory, Rows, read_dataset
+from treesketch.tree import Tree
+
+_HELD_OUT_SHARE = 0.1
+_HELD_OUT_SHARE_OF_FEW = 0.2
+_FEW_ROWS = 1000
+_FEWEST_HELD_OUT = 4
+# The sketch compares all pairs of columns, once a round.
+_MOST_SKETCHED_FEATURES = 8192
+_TREE_NOISE = 0.25
+_WEIGHT_STEPS = 20
+_WEIGHT_PRIOR = 10  # rows for each member
+_MOST_STATES = 4096
+
+
+class Split(NamedTuple):
+    """`unseen` is the rest of the dataset, beside `training`, where that is in memory."""
+
+    training: InMemory
+    held_out: Rows
+    unseen: Rows | None
+    is_whole: bool  # `training` is all of the dataset
+
+
+def fit_latent(
+    data: Any,
+    tree: Any = None,
+    states: int | None = None,
+    trees: int = 1,
+    valid: Any = None,
+    *,
+    categories: Categories = None,
+    counts: Any = None,
+    weights: Any = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> LatentTree | Mixture:
+    """A tree with a hidden state beside each column, or a `Mixture` of `trees` of them.
+
+    `tree` is a networkx tree or an edge list, by default Chow-Liu's. `states` is the most hidden
+    states at a node. By default it follows from the size of the data, and a model with fewer is
+    returned wherever that does as well.
+
+    Held-out rows choose the start and stop EM. They are `valid`, which is never trained on, or else
+    a random part of `data`, which joins the counts at the end.
+
+    >>> rng = np.random.default_rng(0)
+    >>> bias = rng.choice([0.1, 0.9], size=(2000, 1))  # a common cause that no column shows
+    >>> rows = rng.random((2000, 8)) < bias
+    >>> report = fit_latent(rows).report
+    >>> report.held_out_log_likelihood > report.candidates["tree"] + 0.3
+    True
+    """
+    if states is not None:
+        states = whole_number("states", states, 1)
+        if states > _MOST_STATES:
+            raise ValueError(f"states is {states}; pass at most {_MOST_STATES}.")
+    trees = whole_number("trees", trees, 1)
+    generator = fit_generator(seed)
+    watch = Stopwatch()
+    with using_threads(threads):
+        with watch.stage("read"):
+            dataset = read_dataset(data, categories, counts, weights, valid=valid)
+            schema = dataset.schema
+            given = None if tree is None else Tree.of_graph(tree, schema)
+            split = _split(dataset, valid, generator)
+        with watch.stage("tree"):
+            sketched = schema.sizes.sum() <= _MOST_SKETCHED_FEATURES and states != 1
+            needed = sketched or given is None
+            information = pair_information(split.training, progress) if needed else np.empty((0, 0))
+        search = Search(
+            split.training,
+            split.held_out,
+            information if sketched else None,
+            generator,
+            watch,
+            progress if trees == 1 else False,
+        )
+        fitted = []
+        for member in with_progress(range(trees), "trees", progress if trees > 1 else False):
+            with watch.stage("tree"):
+                rooted = given or _spanning_tree(information, generator if member else None)
+            fitted.append(_fit_member(search, dataset, split, rooted, states, trees))
+    shared = {"rows": dataset.size, "held_out_rows": split.held_out.size, "seconds": watch.seconds}
+    if trees > 1:
+        return _mixture(fitted, split.held_out, shared)
+    model = fitted[0][0]
+    model._report = Report(**model.report, **shared)
+    return model
+
+
+def _split(dataset: Dataset, valid: Any, generator: np.random.Generator) -> Split:
+    schema = dataset.schema
+    sample = dataset.sample(sample_size(len(schema.columns)), generator)
+    if sample.mass == 0:
+        raise ValueError("nearly every weight is 0; leave out the rows that have no weight.")
+    is_whole = sample.size == dataset.size
+    if valid is not None:
+        held_out = schema.encode(schema.read(valid, "valid"))
+        if held_out.size == 0:
+            raise ValueError("valid has no rows; pass at least one, or leave it out.")
+        return Split(InMemory(schema, sample), held_out, None, is_whole)
+    share = _HELD_OUT_SHARE_OF_FEW if sample.mass < _FEW_ROWS else _HELD_OUT_SHARE
+    training, held_out = sample.split(share, generator)
+    if min(training.mass, held_out.mass) < _FEWEST_HELD_OUT:
+        return Split(InMemory(schema, sample), sample, None, is_whole)
+    return Split(InMemory(schema, training), held_out, held_out if is_whole else None, False)
+
+
+def _spanning_tree(information: Array, generator: np.random.Generator | None) -> Tree:
+    """Chow-Liu's tree. With a generator, that of a blurred matrix, so that members differ."""
+    width = len(information)
+    if generator is not None:
+        noise = generator.standard_normal((width, width), dtype=np.float32)
+        information = information * np.exp((noise + noise.T) * (_TREE_NOISE / 2**0.5))
+    return Tree.of_edges(width, maximum_spanning_tree(information, np.full(width, width)))
+
+
+def _fit_member(
+    search: Search, dataset: Dataset, split: Split, tree: Tree, states: int | None, trees: int
+) -> tuple[LatentTree, Floats]:
+    """One tree, and the log-probability of each held-out row before those joined the counts."""
+    plain = Layout.plain(tree, dataset.schema.sizes)
+    if states is not None:
+        most = np.full(tree.size, states)
+    elif split.held_out is split.training.rows:  # too few rows to judge hidden states by
+        most = plain.states
+    else:
+        most = choose_states(plain, split.training.mass)
+    if most.max() > 1:
+        require_room(plain.widened(most), split.training.size, trees)
+    with search.watch.stage("tree"):
+        base = tree_start(split.training, tree)
+    candidates = search.candidates(base, most, always_train=states is not None)
+    chosen = search.choose(candidates)
+    with search.watch.stage("refit"):
+        tables = chosen.tables if split.is_whole else refitted(chosen, base, dataset, split.unseen)
+    report = Report(
+        start=chosen.name,
+        states=int(tables.layout.states.max()),
+        held_out_log_likelihood=chosen.score,
+        candidates={candidate.name: candidate.score for candidate in candidates},
+        history=list(chosen.history or [chosen.score]),
+    )
+    return LatentTree._of(dataset.schema, *tables, report), chosen.log_probs
+
+
+def _mixture(
+    fitted: list[tuple[LatentTree, Floats]], held_out: Rows, shared: dict[str, Any]
+) -> Mixture:
+    """Weigh the members by EM on the held-out rows, from a prior of equal weights."""
+    members = [member for member, _ in fitted]
+    log_probs = np.array([scores for _, scores in fitted])
+    weights = np.full(len(members), 1 / len(members))
+    for _ in range(_WEIGHT_STEPS):
+        shares = mix(log_probs, weights)[1]
+        seen = np.array([held_out.mean(share) for share in shares]) * held_out.mass + _WEIGHT_PRIOR
+        weights = seen / seen.sum()
+    report = Report(
+        start=[member.report.start for member in members],
+        states=[member.report.states for member in members],
+        held_out_log_likelihood=held_out.mean(mix(log_probs, weights)[0]),
+        history=[member.report.history for member in members],
+        **shared,
+    )
+    return Mixture._of(members, weights, report)
