@@ -1,83 +1,139 @@
-"""Two ways to share out rows among the children of a sum, before anything is fitted."""
+"""Ways to share out rows among the children of a sum, before anything is fitted."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from treesketch.ragged import Array, Floats, Ints
 
-_SWEEPS = 15
+_SWEEPS = 12
 _MOST_BINS = 16
+_MOST_FEATURES = 320
+_ROWS_PER_FEATURE = 12
 
 
-def k_means(cells: Floats, sizes: Ints, count: int, generator: np.random.Generator) -> Ints:
-    """Each row's cluster, by k-means++ on standardised numbers and one-hot labels.
+class Crowd(NamedTuple):
+    """The rows that reach a sum."""
 
-    `cells` has one line for each variable, with NaN where missing.
+    cells: Floats
+    """One line for each variable, with NaN where missing."""
+    sizes: Ints
+    factors: Ints
+    """For each child and variable, which factor of that child holds the variable."""
+
+
+def by_distance(crowd: Crowd, generator: np.random.Generator) -> Ints:
+    """Each row's child, by k-means on standardised numbers and one-hot labels."""
+    points = np.concatenate(_coordinates(crowd.cells, crowd.sizes))
+    return _matched(crowd, _k_means(points, len(crowd.factors), generator))
+
+
+def by_dependence(crowd: Crowd, generator: np.random.Generator) -> Ints:
+    """Each row's child, from what the children's factors have in common.
+
+    Children that are mixtures themselves have no one centre, and k-means cuts across them. But
+    their factors are independent once the child is known, so the leading canonical correlations
+    between the factors belong to this sum and to none below it.
     """
-    points = np.concatenate(
+    count, rows = len(crowd.factors), crowd.cells.shape[1]
+    views = np.unique(crowd.factors, axis=1, return_inverse=True)[1].ravel()
+    budget = min(_MOST_FEATURES, rows // _ROWS_PER_FEATURE)
+    bins = min(_MOST_BINS, budget // len(views))
+    if views.max() == 0 or bins < 2:
+        return by_distance(crowd, generator)
+    features = np.concatenate(
         [
-            _standardised(line)[None] if size == 0 else _indicators(line, size)
-            for line, size in zip(cells, sizes, strict=True)
+            _whitened(
+                _features(crowd.cells[views == view], crowd.sizes[views == view], bins, generator)
+            )
+            for view in range(views.max() + 1)
         ]
-    ).T
-    centres = points[generator.integers(len(points), size=count)]
-    distances = np.full(len(points), np.inf)
+    )
+    directions = np.linalg.eigh(features @ features.T)[1][:, 1 - count :]
+    return _matched(crowd, _k_means(directions.T @ features, count, generator))
+
+
+def _matched(crowd: Crowd, clusters: Ints) -> Ints:
+    """Give each cluster to the child whose factors cut the least correlation within it."""
+    count = len(crowd.factors)
+    if (crowd.factors == crowd.factors[0]).all():
+        return clusters
+    apart = crowd.factors[:, :, None] != crowd.factors[:, None, :]
+    costs = np.zeros((count, count))
+    for cluster in np.unique(clusters):
+        lines = np.array([_standardised(line) for line in crowd.cells[:, clusters == cluster]])
+        costs[cluster] = (apart * np.square(lines @ lines.T)).sum(axis=(1, 2)) / lines.shape[1]
+    child_of = np.arange(count)
+    for a, b in 2 * list(combinations(range(count), 2)):
+        if costs[[a, b], child_of[[b, a]]].sum() < costs[[a, b], child_of[[a, b]]].sum():
+            child_of[[a, b]] = child_of[[b, a]]
+    return child_of[clusters]
+
+
+def _k_means(lines: Array, count: int, generator: np.random.Generator) -> Ints:
+    """Lloyd's algorithm from a k-means++ start, on points that are the columns of `lines`."""
+    rows = lines.shape[1]
+    centres = lines[:, generator.integers(rows, size=count)].T
+    distances = np.full(rows, np.inf)
     for index in range(1, count):
-        distances = np.minimum(distances, np.square(points - centres[index - 1]).sum(axis=1))
+        distances = np.minimum(
+            distances, np.square(lines - centres[index - 1, :, None]).sum(axis=0)
+        )
         if distances.any():
-            centres[index] = points[generator.choice(len(points), p=distances / distances.sum())]
+            centres[index] = lines[:, generator.choice(rows, p=distances / distances.sum())]
+    clusters: Ints = np.full(rows, -1)
     for _ in range(_SWEEPS):
-        clusters: Ints = (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
-        members = clusters == np.arange(count)[:, None]
+        previous = clusters
+        clusters = (lines.T @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+        if np.count_nonzero(clusters != previous) <= rows // 100:
+            break
+        members = (clusters == np.arange(count)[:, None]).astype(lines.dtype)
         totals = members.sum(axis=1, keepdims=True)
-        centres = np.where(totals > 0, members @ points / np.maximum(totals, 1), centres)
+        centres = np.where(totals > 0, members @ lines.T / np.maximum(totals, 1), centres)
     return clusters
 
 
-def histogram_classes(
-    cells: Floats, sizes: Ints, count: int, generator: np.random.Generator
-) -> Ints:
-    """Each row's class in a mixture of products of histograms.
-
-    Where the children are mixtures themselves, their means say little and k-means cuts across
-    them. This finds the classes within which the variables are most nearly independent.
-    """
-    if len(cells) == 1:
-        return k_means(cells, sizes, count, generator)
-    bins = int(np.clip(cells.shape[1] // (20 * count), 2, _MOST_BINS))
-    features = np.concatenate(
-        [
-            _indicators(_binned(line, bins), bins) if size == 0 else _indicators(line, size)
-            for line, size in zip(cells, sizes, strict=True)
-        ]
-    )
-    shares = generator.dirichlet(np.ones(count), cells.shape[1]).T.astype(np.float32)
-    for _ in range(2 * _SWEEPS):
-        masses = shares.sum(axis=1, keepdims=True) + 1
-        scores = np.log((shares @ features.T + 0.5) / masses) @ features + np.log(masses)
-        shares = np.exp(np.maximum(scores - scores.max(axis=0), -30))
-        shares /= shares.sum(axis=0)
-    classes: Ints = shares.argmax(axis=0)
-    return classes
+def _features(cells: Floats, sizes: Ints, bins: int, generator: np.random.Generator) -> Array:
+    """Indicators of each variable's bins and, if there are several, of clusters of them all."""
+    parts = [
+        _indicators(line if size else _k_means(_standardised(line)[None], bins, generator), bins)
+        for line, size in zip(cells, sizes, strict=True)
+    ]
+    if len(cells) > 1:
+        clusters = _k_means(np.concatenate(_coordinates(cells, sizes)), 2 * bins, generator)
+        parts.append(_indicators(clusters, 2 * bins))
+    return np.concatenate(parts)
 
 
-def _standardised(line: Floats) -> Floats:
-    seen = line[~np.isnan(line)]
-    if len(seen) == 0:
-        return np.zeros(len(line))
-    scores: Floats = (line - seen.mean()) / (seen.std() or 1)
-    return np.nan_to_num(scores)
+def _whitened(features: Array) -> Array:
+    """A ridge of a few rows keeps rare features from standing out by chance."""
+    centred = features - features.mean(axis=1, keepdims=True)
+    root = np.linalg.cholesky(centred @ centred.T + 5 * np.eye(len(centred)))
+    whitened: Array = np.linalg.inv(root).astype(np.float32) @ centred
+    return whitened
 
 
-def _binned(line: Floats, bins: int) -> Floats:
-    """Each cell's quantile, as a whole number below `bins`."""
-    seen = np.sort(line[~np.isnan(line)])
-    edges = seen[len(seen) * np.arange(1, bins) // bins] if len(seen) else seen
-    return np.where(np.isnan(line), np.nan, np.searchsorted(edges, line))
+def _coordinates(cells: Floats, sizes: Ints) -> list[Array]:
+    return [
+        _indicators(line, 2 * _MOST_BINS) if size else _standardised(line)[None]
+        for line, size in zip(cells, sizes, strict=True)
+    ]
 
 
-def _indicators(line: Floats, size: int) -> Array:
+def _standardised(line: Floats) -> Array:
+    """With missing cells at zero."""
+    seen = ~np.isnan(line)
+    centred = np.where(seen, line - line.sum(where=seen) / max(1, np.count_nonzero(seen)), 0)
+    scores: Array = centred / (np.sqrt(centred @ centred / len(line)) or 1)
+    return scores.astype(np.float32)
+
+
+def _indicators(line: Array, most: int) -> Array:
     """One line of zeros and ones for each of the commonest categories."""
-    counts = np.bincount(line[~np.isnan(line)].astype(np.int64), minlength=size)
-    commonest = np.argsort(-counts, kind="stable")[: 2 * _MOST_BINS]
+    counts = np.bincount(line[~np.isnan(line)].astype(np.int64), minlength=1)
+    commonest = np.argsort(-counts, kind="stable")[:most]
     indicators: Array = (line == commonest[:, None]).astype(np.float32)
     return indicators

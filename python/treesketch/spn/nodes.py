@@ -30,7 +30,7 @@ class Node:
     @property
     def scope(self) -> tuple[int, ...]:
         """The node's variables, in increasing order."""
-        return _members(self._scope_bits)
+        return members_of(self._scope_bits)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"cannot set {name!r}: nodes are immutable, so build a new one.")
@@ -149,7 +149,7 @@ class Sum(Node):
             if unshared := child._scope_bits ^ scope_bits:
                 raise ValueError(
                     f"the children of a sum must share one scope, but variable "
-                    f"{_members(unshared)[0]} is in only one of children 0 and {position}."
+                    f"{members_of(unshared)[0]} is in only one of children 0 and {position}."
                 )
             if child._type_hash != type_hash:
                 raise ValueError(_type_conflict(nodes[0], child))
@@ -175,7 +175,7 @@ class Product(Node):
             if shared := child_bits & scope_bits:
                 raise ValueError(
                     f"the children of a product must have disjoint scopes, but child {position} "
-                    f"repeats variable {_members(shared)[0]}."
+                    f"repeats variable {members_of(shared)[0]}."
                 )
             scope_bits |= child_bits
         type_hash = sum(child._type_hash for child in nodes)
@@ -257,7 +257,8 @@ def _type_conflict(first: Node, second: Node) -> str:
     )
 
 
-def _members(bits: int) -> tuple[int, ...]:
+def members_of(bits: int) -> tuple[int, ...]:
+    """The variables in a bit set, in increasing order."""
     packed = np.frombuffer(bits.to_bytes(bits.bit_length() // 8 + 1, "little"), np.uint8)
     return tuple(np.flatnonzero(np.unpackbits(packed, bitorder="little")).tolist())
 

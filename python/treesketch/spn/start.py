@@ -14,12 +14,13 @@ import numpy as np
 
 from treesketch.arguments import native_seed
 from treesketch.ragged import Floats, Ints, Ragged
-from treesketch.spn.clustering import histogram_classes, k_means
+from treesketch.spn.clustering import Crowd, by_dependence, by_distance
 from treesketch.spn.em import Smoothing, run_em, variance_floors
 from treesketch.spn.network import Kind, Network, join_gaussians, real_lines
+from treesketch.spn.nodes import members_of
 from treesketch.table import InMemory, Rows, Schema
 
-Clustering = Callable[[Floats, Ints, int, np.random.Generator], Ints]
+Clustering = Callable[[Crowd, np.random.Generator], Ints]
 
 _TRIAL_PASSES = 10
 _TRIAL_ROWS = 4096
@@ -53,7 +54,7 @@ class Starter:
         """Parameters for the structure, which owe nothing to those that it came with."""
         everything = np.arange(self.rows.size)
         if not (structure.kinds == Kind.SUM).any():
-            return self._from_the_top(structure, everything, k_means)
+            return self._from_the_top(structure, everything, by_distance)
         network = self._best_of(structure, everything, restarts, keep=False)
         for sums in _levels_to_revisit(structure):
             circuit = network.compile()
@@ -75,7 +76,7 @@ class Starter:
             members = self.generator.choice(members, most, replace=False)
         rows = self.rows.take(members)
         starts = [network] * keep + [
-            self._from_the_top(network, members, (histogram_classes, k_means)[restart % 2])
+            self._from_the_top(network, members, (by_dependence, by_distance)[restart % 2])
             for restart in range(restarts)
         ]
         return max((self._trial(start, rows) for start in starts), key=lambda trial: trial[1])[0]
@@ -86,7 +87,7 @@ class Starter:
         return network, scores[-1]
 
     def _from_the_top(self, network: Network, members: Ints, clustering: Clustering) -> Network:
-        scopes = _sampled_scopes(network)
+        scopes = _scopes(network)
         arrivals: dict[int, list[Ints]] = defaultdict(list, {0: [members]})
         runs = []
         for node, kind in enumerate(network.kinds.tolist()):
@@ -97,7 +98,8 @@ class Starter:
                 continue
             shares = [own] * len(links)
             if kind == Kind.SUM:
-                shares = self._share_out(scopes[node], own, len(links), clustering)
+                if len(links) > 1:
+                    shares = self._share_out(*_factors(network, scopes, node), own, clustering)
                 counts = np.array([len(share) for share in shares])
                 runs.append(counts / counts.sum())
             for child, share in zip(links.tolist(), shares, strict=True):
@@ -105,13 +107,12 @@ class Starter:
         return network.with_parameters(np.concatenate(runs))
 
     def _share_out(
-        self, scope: Ints, members: Ints, count: int, clustering: Clustering
+        self, variables: Ints, factors: Ints, members: Ints, clustering: Clustering
     ) -> list[Ints]:
         """The rows of each child. A child that would have none borrows some."""
-        if count == 1:
-            return [members]
-        cells = self.cells[np.ix_(scope, members)]
-        clusters = clustering(cells, self.sizes[scope], count, self.generator)
+        count = len(factors)
+        crowd = Crowd(self.cells[np.ix_(variables, members)], self.sizes[variables], factors)
+        clusters = clustering(crowd, self.generator)
         shares = [members[clusters == child] for child in range(count)]
         borrowed = len(members) // count + 1
         return [s if len(s) else self.generator.choice(members, borrowed) for s in shares]
@@ -131,14 +132,28 @@ class Starter:
         return join_gaussians(means, np.diag(variances))
 
 
-def _sampled_scopes(network: Network) -> dict[int, Ints]:
-    """Each node's variables, thinned out evenly where there are many."""
-    scopes = {leaf: network.links_of(leaf) for leaf in network.leaves.tolist()}
-    for node in reversed(network.inner_nodes):
-        children = network.links_of(node)[: 1 if network.kinds[node] == Kind.SUM else None]
-        scope = np.concatenate([scopes[child] for child in children.tolist()])
-        scopes[node] = scope[:: -(-len(scope) // _MOST_CLUSTERED_VARIABLES)]
+def _scopes(network: Network) -> list[int]:
+    """Each node's variables, as a bit set."""
+    scopes = [0] * len(network)
+    for node in reversed(range(len(network))):
+        is_leaf = network.kinds[node] < Kind.SUM
+        for link in network.links_of(node).tolist():
+            scopes[node] |= 1 << link if is_leaf else scopes[link]
     return scopes
+
+
+def _factors(network: Network, scopes: list[int], node: int) -> tuple[Ints, Ints]:
+    """Some of a sum's variables, and for each child the first of them in each one's factor."""
+    scope = members_of(scopes[node])
+    variables = scope[:: -(-len(scope) // _MOST_CLUSTERED_VARIABLES)]
+    chosen = sum(1 << variable for variable in variables)
+    position = {variable: index for index, variable in enumerate(variables)}
+    factors = np.zeros((network.link_counts[node], len(variables)), np.int64)
+    for row, child in zip(factors, network.links_of(node), strict=True):
+        for factor in network.links_of(child) if network.kinds[child] == Kind.PRODUCT else ():
+            if held := [position[variable] for variable in members_of(scopes[factor] & chosen)]:
+                row[held] = held[0]
+    return np.array(variables), factors
 
 
 def _levels_to_revisit(network: Network) -> Iterator[Ints]:
