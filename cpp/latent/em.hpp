@@ -27,10 +27,10 @@ template <Level>
 void estimate_table(const LatentNode& node, const float* counts, const float* prior,
                     const float* base, float strength, float* table);
 
-// The M-step for many categories, where most values of the parent are seen too rarely to have laws
-// of their own. One law is estimated from all of them together, with the first one's `prior` and
-// `base`, and each leans on it with `tie` counts for each category. `scratch` holds 2 * size
-// blocks.
+// The M-step with far fewer free parameters. One law is estimated from all of the parent's values
+// together, with the first one's `prior` and `base`. Each value of the parent then scales it by one
+// factor for each category, and leans on that with `tie` counts for each category. `scratch` holds
+// 2 * size + 1 blocks and `size` numbers.
 template <Level>
 void estimate_tied_table(const LatentNode& node, const float* counts, const float* prior,
                          const float* base, float strength, float tie, float* scratch,

@@ -10,6 +10,48 @@ using simd::store;
 
 constexpr int kLanes = simd::kFloatLanes;
 constexpr float kAlmostZero = 1e-37F;
+constexpr float kLiftStrength = 5;
+
+// For the counts under one value of the parent: how many each of its hidden states has `seen`, and
+// by what factor each value is more common than the `shared` law expects.
+void find_lifts(const LatentNode& node, const float* counts, const float* shared, float* seen,
+                float* lifts) {
+  const Index width = pitch(node.parent_states), block = block_size(node);
+  for (Index column = 0; column < width; column += kLanes) {
+    Floats total{};
+    for (Index i = column; i < node.size * block; i += width) total += load(counts + i);
+    store(seen + column, total);
+  }
+  for (Index value = 0; value < node.size; ++value) {
+    Floats observed{}, expected{};
+    for (Index line = value * block; line < (value + 1) * block; line += width) {
+      for (Index column = 0; column < width; column += kLanes) {
+        observed += load(counts + line + column);
+        expected += load(seen + column) * load(shared + line + column);
+      }
+    }
+    lifts[value] = (simd::sum(observed) + kLiftStrength) / (simd::sum(expected) + kLiftStrength);
+  }
+}
+
+// The laws of those counts, plus `lent` more that follow the lifted shared law.
+void lean_on(const LatentNode& node, const float* counts, const float* shared, const float* seen,
+             const float* lifts, float lent, float* table) {
+  const Index width = pitch(node.parent_states);
+  for (Index column = 0; column < width; column += kLanes) {
+    Floats total{};
+    for (Index value = 0, i = column; value < node.size; ++value) {
+      for (int h = 0; h < node.states; ++h, i += width) total += lifts[value] * load(shared + i);
+    }
+    const Floats scale = 1 / (load(seen + column) + lent);
+    for (Index value = 0, i = column; value < node.size; ++value) {
+      const Floats share = lent * lifts[value] / total;
+      for (int h = 0; h < node.states; ++h, i += width) {
+        store(table + i, (load(counts + i) + share * load(shared + i)) * scale + kSmallestEntry);
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -67,16 +109,10 @@ void estimate_tied_table<simd::kLevel>(const LatentNode& node, const float* coun
   blind.parent_size = 1;
   estimate_table<simd::kLevel>(blind, pooled, prior, base, strength, shared);
 
-  const float lent = tie * node.size;
-  for (Index above = 0; above < node.parent_size; ++above, counts += length, table += length) {
-    for (Index column = 0; column < width; column += kLanes) {
-      Floats total = simd::splat(lent);
-      for (Index i = column; i < length; i += width) total += load(counts + i);
-      const Floats scale = 1 / total;
-      for (Index i = column; i < length; i += width) {
-        store(table + i, (load(counts + i) + lent * load(shared + i)) * scale + kSmallestEntry);
-      }
-    }
+  float *seen = scratch + 2 * length, *lifts = seen + width;
+  for (Index first = 0; first < node.parent_size * length; first += length) {
+    find_lifts(node, counts + first, shared, seen, lifts);
+    lean_on(node, counts + first, shared, seen, lifts, tie * node.size, table + first);
   }
 }
 

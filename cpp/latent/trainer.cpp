@@ -86,7 +86,7 @@ void LatentTrainer::estimate(Index k, int worker, const Buffer<float>& counts,
   if (tie_ == 0) {
     TREESKETCH_KERNEL(estimate_table)(node, &counts[at], &prior_[at], base, strength_, &tables[at]);
   } else {
-    float* scratch = scratch_[worker].reserve(2 * node.size * block_size(node));
+    float* scratch = scratch_[worker].reserve((2 * node.size + 1) * block_size(node) + node.size);
     const auto estimate_tied = TREESKETCH_KERNEL(estimate_tied_table);
     estimate_tied(node, &counts[at], &prior_[at], base, strength_, tie_, scratch, &tables[at]);
   }

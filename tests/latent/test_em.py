@@ -88,7 +88,9 @@ def test_the_tied_m_step_leans_on_the_pooled_law(level):
     split = model._layout.split
     for table, seen in zip(split(trainer.tables()), split(counts), strict=True):
         pooled = seen.sum(axis=0) / seen.sum((0, 2, 3))[:, None, None]
-        expected = seen + 3.0 * seen.shape[2] * pooled
+        lifts = (seen.sum((1, 3)) + 5) / (np.einsum("pa,axh->px", seen.sum((2, 3)), pooled) + 5)
+        lifted = pooled * lifts[:, None, :, None]
+        expected = seen + 3.0 * seen.shape[2] * lifted / lifted.sum((2, 3), keepdims=True)
         expected /= expected.sum((2, 3), keepdims=True)
         np.testing.assert_allclose(table, expected, rtol=1e-4, atol=1e-8)
 

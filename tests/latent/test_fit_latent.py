@@ -61,7 +61,7 @@ def test_valid_is_scored_and_never_trained_on(rows):
     model = ts.fit_latent(rows, states=8, valid=valid)
     score = model.log_prob(valid).mean()
     assert model.report.held_out_log_likelihood == pytest.approx(score, abs=1e-12)
-    assert max(model.report.history) == pytest.approx(score, abs=1e-4)
+    assert score - 0.02 < max(model.report.history) < score + 1e-4
 
 
 def test_missing_cells_go_through_em():

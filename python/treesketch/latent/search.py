@@ -14,10 +14,10 @@ from treesketch.report import Stopwatch
 from treesketch.table import Dataset, InMemory, Rows
 
 _MOST_ROUNDS = 8
-# EM is also run from the sketch where counting alone won this share of what sticky EM won.
+# EM is also run from the sketch where counting alone won this share of what EM won.
 _PROMISING = 0.7
-_TIED_FROM = 3  # categories
-_TIE = 2.0
+_FREE = Shrinkage(strength=0.2, tie=0.0)
+_TIED = Shrinkage(strength=1.0, tie=16.0)
 
 
 class Candidate(NamedTuple):
@@ -51,14 +51,15 @@ class Search:
         with self.watch.stage("sketch"):
             counted = self._counted(plain, states)
         with self.watch.stage("em"):
-            trained = [self._trained("sticky", base, base, states)]
-            promised = counted[-1].score - plain.score if counted else -math.inf
-            if promised >= _PROMISING * (trained[0].score - plain.score):
-                start = _seed_among(counted, trained[0], states)
-                trained.append(self._trained("combined", start.tables, base, states))
-            if base.layout.sizes.max() >= _TIED_FROM:
-                blind = tree_start(self.training, base.layout.tree, independent=True)
-                trained.append(self._trained("tied", blind, blind, states, _TIE))
+            blind = tree_start(self.training, base.layout.tree, independent=True)
+            trained = [
+                self._trained("sticky", base, base, states, _FREE),
+                self._trained("tied", blind, blind, states, _TIED),
+            ]
+            leader = max(candidate.score for candidate in trained)
+            if counted and counted[-1].score - plain.score >= _PROMISING * (leader - plain.score):
+                start = _seed_among(counted, leader, states)
+                trained.append(self._trained("combined", start.tables, base, states, _FREE))
         return trained if always_train else [plain, *counted[-1:], *trained]
 
     def choose(self, candidates: list[Candidate]) -> Candidate:
@@ -93,11 +94,9 @@ class Search:
         return found[1:]
 
     def _trained(
-        self, name: str, start: Tables, base: Tables, states: Ints, tie: float = 0.0
+        self, name: str, start: Tables, base: Tables, states: Ints, shrinkage: Shrinkage
     ) -> Candidate:
-        learner = Learner(
-            sticky_start(start, states, self.generator), base.values, Shrinkage(tie=tie)
-        )
+        learner = Learner(sticky_start(start, states, self.generator), base.values, shrinkage)
         counts, shrinkage, history = learner.train(
             self.training.rows, self.held_out, self.generator, self.progress
         )
@@ -106,9 +105,9 @@ class Search:
         return candidate._replace(learner=learner, counts=counts, history=tuple(history))
 
 
-def _seed_among(counted: list[Candidate], sticky: Candidate, states: Ints) -> Candidate:
-    """The best counted start if it beats sticky EM, or else one that leaves EM room to work."""
-    if counted[-1].score > sticky.score:
+def _seed_among(counted: list[Candidate], leader: float, states: Ints) -> Candidate:
+    """The best counted start if it beats the `leader`, or else one that leaves EM room to work."""
+    if counted[-1].score > leader:
         return counted[-1]
     roomy = [c for c in counted if (c.tables.layout.states**2 <= states).all()]
     return (roomy or counted[:1])[-1]
@@ -121,7 +120,7 @@ def refitted(chosen: Candidate, base: Tables, dataset: Dataset, unseen: Rows | N
     """
     if chosen.name == "tree":
         return tree_start(dataset, base.layout.tree)
-    expect = Learner(chosen.tables, base.values, Shrinkage())
+    expect = Learner(chosen.tables, base.values, _FREE)
     if chosen.counts is None or unseen is None:
         counts = dataset.total(expect)
     else:

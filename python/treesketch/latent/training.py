@@ -13,7 +13,7 @@ from treesketch.ragged import Floats
 from treesketch.runtime import with_progress
 from treesketch.table import Rows
 
-_FIRST_RATE = 0.7
+_FIRST_RATE = 0.6
 _RATE_CUTS = 2
 _PATIENCE = 2  # epochs without progress before a cut
 _PROGRESS = 1e-4  # the least gain that counts, relative to the log-likelihood
@@ -26,8 +26,8 @@ _FEWEST_STEPS = 6
 class Shrinkage(NamedTuple):
     """How the M-step smooths; see cpp/latent/em.hpp. A `tie` of 0 leaves the tables untied."""
 
-    strength: float = 0.2
-    tie: float = 0.0
+    strength: float
+    tie: float
 
 
 class Trained(NamedTuple):
