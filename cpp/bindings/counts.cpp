@@ -1,22 +1,7 @@
-#include "sketch/counts.hpp"
-
-#include "bindings/arrays.hpp"
+#include "bindings/crossings.hpp"
 #include "sketch/information.hpp"
 
 namespace treesketch {
-namespace {
-
-std::vector<Crossing> as_crossings(const Array<Index>& array) {
-  const auto ends = array.unchecked<2>();
-  require(ends.shape(1) == 4, "a crossing has four numbers");
-  std::vector<Crossing> crossings(ends.shape(0));
-  for (Index i = 0; i < ends.shape(0); ++i) {
-    crossings[i] = {ends(i, 0), ends(i, 1), ends(i, 2), ends(i, 3)};
-  }
-  return crossings;
-}
-
-}  // namespace
 
 void register_counts(py::module_& module) {
   module.def("cross_counts", [](const Codes& codes, const Weights& weights,

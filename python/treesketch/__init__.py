@@ -1,10 +1,11 @@
 """Learn a distribution over many discrete variables, then score, sample and query it."""
 
-from treesketch import spn
+from treesketch import sketches, spins, spn
 from treesketch.chow_liu import chow_liu
 from treesketch.latent import LatentTree, Mixture, fit_graphical, fit_latent
 from treesketch.model import Model, load
 from treesketch.spn import SPN, fit_spn
+from treesketch.ttns import TTNS, RankWarning, Sketcher, fit_ttns, inner, relative_error
 
 __all__ = [
     "SPN",
@@ -17,4 +18,12 @@ __all__ = [
     "fit_spn",
     "load",
     "spn",
+    "TTNS",
+    "RankWarning",
+    "Sketcher",
+    "fit_ttns",
+    "inner",
+    "relative_error",
+    "sketches",
+    "spins",
 ]

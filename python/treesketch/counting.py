@@ -37,7 +37,7 @@ class Crossings:
         return Ragged(self.starts(dataset.schema.sizes), dataset.total(self))
 
 
-def group_sizes(groups: Ragged, sizes: Ints) -> Floats:
+def group_sizes(groups: Ragged, sizes: Ints | Floats) -> Floats:
     """The product of `sizes` over each group, as floats, which cannot wrap around."""
     factors = np.append(sizes[groups.values], 1).astype(np.float64)
     with np.errstate(over="ignore"):
@@ -50,8 +50,10 @@ def single_columns(width: int) -> Ragged:
     return Ragged(np.append(np.arange(width + 1), width), np.arange(width, dtype=np.int32))
 
 
-def pair_tables(dataset: Dataset, first: Ints, second: Ints) -> Ragged:
+def pair_crossings(width: int, first: Ints, second: Ints) -> Crossings:
     """The table of each pair of columns. For a `first` of -1, the counts of the second alone."""
-    width = len(dataset.schema.columns)
-    left = np.where(first < 0, width, first)
-    return Crossings.of_pairs(single_columns(width), left, second).count(dataset)
+    return Crossings.of_pairs(single_columns(width), np.where(first < 0, width, first), second)
+
+
+def pair_tables(dataset: Dataset, first: Ints, second: Ints) -> Ragged:
+    return pair_crossings(len(dataset.schema.columns), first, second).count(dataset)

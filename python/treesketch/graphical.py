@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from treesketch.counting import pair_tables
+from treesketch.counting import Crossings, pair_crossings
 from treesketch.ragged import Ints, Ragged, starts_of
 from treesketch.table import Dataset
 from treesketch.tree import Tree
 
 
+def edge_crossings(tree: Tree) -> Crossings:
+    return pair_crossings(tree.size, tree.parents, np.arange(tree.size))
+
+
 def edge_counts(dataset: Dataset, tree: Tree) -> Ragged:
     """For each column, its (n_parent, n) table of counts with its parent; the root's is (1, n)."""
-    return pair_tables(dataset, tree.parents, np.arange(tree.size))
+    return edge_crossings(tree).count(dataset)
 
 
 def parent_sizes(tree: Tree, sizes: Ints) -> Ints:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from treesketch import _core
-from treesketch.ragged import Ints, Ragged, starts_of
+from treesketch.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.table import Column, Schema
 from treesketch.table.labels import listed
 
@@ -59,12 +59,7 @@ class Tree:
     @classmethod
     def of_graph(cls, graph: Any, schema: Schema, root: Column = None) -> Tree:
         """A networkx graph or an edge list on the schema's columns."""
-        try:
-            pairs = [(a, b) for a, b, *_ in (graph.edges() if hasattr(graph, "edges") else graph)]
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"tree is {graph!r}; pass a networkx graph, or a list of pairs of columns."
-            ) from None
+        pairs = edge_list(graph)
         for node in getattr(graph, "nodes", ()):
             schema.position(node, "tree")
         edges = [(schema.position(a, "tree"), schema.position(b, "tree")) for a, b in pairs]
@@ -96,6 +91,26 @@ class Tree:
         ends = np.repeat(np.arange(self.size), np.diff(starts))
         return Ragged(starts, np.where(self.parents[ends] == others, ends, others))
 
+    @cached_property
+    def slots(self) -> tuple[Ints, Ints]:
+        """Where each edge stands among `neighbours`: at its parent, and at its child.
+
+        The root's edge stands just past the end.
+        """
+        edges = self.bonds.values
+        at_parent = edges == self.neighbours.values
+        below, above = np.full((2, self.size), len(edges))
+        below[edges[at_parent]] = np.flatnonzero(at_parent)
+        above[edges[~at_parent]] = np.flatnonzero(~at_parent)
+        return below, above
+
+    def subtree_sums(self, values: Floats) -> Floats:
+        """Each node's value plus those of its descendants."""
+        sums, parents = values.tolist(), self.parents.tolist()
+        for node in self.order[:0:-1].tolist():
+            sums[parents[node]] += sums[node]
+        return np.array(sums)
+
     def edges(self, columns: tuple[Column, ...]) -> list[Edge]:
         """The edges by column name, in the order of `children`, each with its ends in order."""
         pairs = zip(self.children.tolist(), self.parents[self.children].tolist(), strict=True)
@@ -112,6 +127,15 @@ class Tree:
         graph.add_nodes_from(columns)
         graph.add_edges_from(self.edges(columns))
         return graph
+
+
+def edge_list(graph: Any, name: str = "tree") -> list[Edge]:
+    try:
+        return [(a, b) for a, b, *_ in (graph.edges() if hasattr(graph, "edges") else graph)]
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"{name} is {graph!r}; pass a networkx graph, or a list of pairs of columns."
+        ) from None
 
 
 def _not_a_tree(edges: list[Edge], columns: tuple[Column, ...]) -> ValueError:

@@ -1,0 +1,111 @@
+#include "sketch/block.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace treesketch {
+
+Index padded_length(const std::vector<Index>& shape) {
+  const Index entries = std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies());
+  const Index width = shape.size() > 1 ? shape.back() : 1;
+  return entries / width * padded(width);
+}
+
+void strip_padding(const double* from, Index width, std::span<double> to) {
+  for (Index line = 0; line < std::ssize(to) / width; ++line) {
+    std::copy_n(from + line * padded(width), width, &to[line * width]);
+  }
+}
+
+void append_padded(const Matrix& matrix, std::vector<double>& to) {
+  const auto start = to.size();
+  to.resize(start + matrix.rows() * padded(matrix.cols()));
+  MatrixView(&to[start], matrix.rows(), padded(matrix.cols())).leftCols(matrix.cols()) = matrix;
+}
+
+Block::Block(const Codes& codes, const double* weights, Index capacity)
+    : codes_(codes),
+      weights_(weights),
+      capacity_(capacity),
+      values_(capacity),
+      rows_(capacity),
+      ones_(capacity * kLinePadding) {
+  for (Index row = 0; row < capacity; ++row) ones_[row * kLinePadding] = 1;
+}
+
+void Block::move_to(Index first, Index last) {
+  first_ = first;
+  count_ = last - first;
+}
+
+void Block::group_by(int column) {
+  const int size = codes_.sizes()[column];
+  codes_.unpack(column, first_, count_, values_.data());
+  starts_.assign(size + 3, 0);
+  if (size == 2 && !codes_.has_missing(column)) {
+    // From both ends without a branch, which counters in memory cannot match.
+    int low = 0;
+    auto high = static_cast<int>(count_) - 1;
+    for (int row = 0; row < count_; ++row) {
+      rows_[low] = rows_[high] = row;
+      low += 1 - values_[row];
+      high -= values_[row];
+    }
+    starts_[1] = low;
+    starts_[2] = starts_[3] = static_cast<int>(count_);
+    return;
+  }
+  for (Index row = 0; row < count_; ++row) ++starts_[values_[row] + 2];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (int row = 0; row < count_; ++row) rows_[starts_[values_[row] + 1]++] = row;
+}
+
+Lines Block::kronecker(std::span<const Lines> factors) {
+  if (factors.empty()) return {ones_.data(), 1, kLinePadding};
+  Lines product = factors[0];
+  for (std::size_t i = 1; i < factors.size(); ++i) {
+    const Index width = product.width * factors[i].width;
+    const Index stride = padded(width) + kLinePadding;
+    const Lines wider{products_[i % 2].reserve(capacity_ * stride), width, stride};
+    TREESKETCH_KERNEL(kronecker_lines)(product, factors[i], wider, count_);
+    product = wider;
+  }
+  return product;
+}
+
+Lines Block::weighted(Lines lines) {
+  if (weights_ == nullptr) return lines;
+  const Lines scaled{weighted_.reserve(capacity_ * lines.stride), lines.width, lines.stride};
+  TREESKETCH_KERNEL(kronecker_lines)({const_cast<double*>(weights_) + first_, 1, 1}, lines, scaled,
+                                     count_);
+  return scaled;
+}
+
+void Block::pass(std::span<const Lines> arriving, const double* matrices, Lines out) {
+  const Lines in = kronecker(arriving);
+  for (std::size_t value = 0; value + 2 < starts_.size(); ++value) {
+    TREESKETCH_KERNEL(multiply_lines)(in, matrices + value * in.width * out.stride, out,
+                                      rows_.data() + starts_[value],
+                                      starts_[value + 1] - starts_[value]);
+  }
+}
+
+void Block::accumulate(std::span<const Lines> arriving, int values, double* total) {
+  const Lines right = weighted(arriving.empty() ? kronecker({}) : arriving.back());
+  const Lines left = kronecker(arriving.first(arriving.size() - !arriving.empty()));
+  for (int value = 0; value < values; ++value) {
+    const Index count = starts_[value + 1] - starts_[value];
+    if (count == 0) continue;
+    TREESKETCH_KERNEL(add_outer_products)(left, right, rows_.data() + starts_[value], count,
+                                          total + value * left.width * right.stride);
+  }
+}
+
+void Block::add_gram(Lines lines, int step, double* total) {
+  spaced_.clear();
+  for (int row = 0; row < count_; row += step) spaced_.push_back(row);
+  TREESKETCH_KERNEL(add_outer_products)(lines, weighted(lines), spaced_.data(), std::ssize(spaced_),
+                                        total);
+}
+
+}  // namespace treesketch

@@ -1,0 +1,50 @@
+// One thread's work on a block of rows whose features are dense lines.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "common/tensors.hpp"
+#include "sketch/products.hpp"
+#include "table/codes.hpp"
+
+namespace treesketch {
+
+inline Index padded(Index width) { return round_up(width, kLinePadding); }
+
+// The length of a tensor whose last axis is padded, and its entries without the padding.
+Index padded_length(const std::vector<Index>& shape);
+void strip_padding(const double* from, Index width, std::span<double> to);
+// Gives each line of a matrix its padding.
+void append_padded(const Matrix& matrix, std::vector<double>& to);
+
+class Block {
+ public:
+  Block(const Codes& codes, const double* weights, Index capacity);
+
+  // `first` is a multiple of 64.
+  void move_to(Index first, Index last);
+  // Orders the rows by their value in a column, for the calls that follow. Missing is one more.
+  void group_by(int column);
+
+  // out = (⊗ arriving) * matrices[value], the matrices lying one after another, padded.
+  void pass(std::span<const Lines> arriving, const double* matrices, Lines out);
+  // total[value] += Σ weight * ⊗ arriving, with the last axis padded. Rows whose value is not
+  // below `values` are left out.
+  void accumulate(std::span<const Lines> arriving, int values, double* total);
+  // total += Σ weight * lines' * lines, over every `step`-th row.
+  void add_gram(Lines lines, int step, double* total);
+
+ private:
+  Lines kronecker(std::span<const Lines> factors);
+  Lines weighted(Lines lines);
+
+  const Codes& codes_;
+  const double* weights_;
+  Index capacity_, first_ = 0, count_ = 0;
+  std::vector<Code> values_;
+  std::vector<int> starts_, rows_, spaced_;
+  Buffer<double> ones_, products_[2], weighted_;
+};
+
+}  // namespace treesketch

@@ -1,0 +1,156 @@
+#include "sketch/recursive.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <stdexcept>
+
+#include "common/parallel.hpp"
+#include "sketch/block.hpp"
+
+namespace treesketch {
+namespace {
+
+constexpr Index kBlockRows = 128;
+constexpr Index kMostChunks = 16;
+
+// One message for each edge: where a block keeps it, and the matrices that make it.
+struct Flow {
+  Flow(const Tensors& cores, bool downward, const std::vector<bool>& needed, Index& room)
+      : widths(cores.below), places(cores.size()), starts(cores.size()) {
+    std::vector<double> all;
+    for (const int edge : std::span(cores.tree.order).subspan(1)) {
+      if (!needed[edge]) continue;
+      const int sender = downward ? cores.tree.parents[edge] : edge;
+      starts[edge] = std::ssize(all);
+      append_padded(cores.at(sender).unfolding(cores.axis(sender, edge)), all);
+      places[edge] = room;
+      room += padded(widths[edge]);
+    }
+    matrices = Buffer<double>(std::ssize(all));
+    std::ranges::copy(all, matrices.data());
+  }
+
+  Lines lines(const Buffer<double>& kept, int edge) const {
+    return {kept.data() + places[edge] * kBlockRows, widths[edge], padded(widths[edge])};
+  }
+
+  std::vector<int> widths;
+  std::vector<Index> places, starts;
+  Buffer<double> matrices;
+};
+
+// T_k holds the right cores of its siblings' subtrees too. Those edges' messages are needed.
+std::vector<bool> beside_a_sibling(const Tree& tree, bool ever) {
+  std::vector<bool> needed(tree.size());
+  for (const int node : std::span(tree.order).subspan(1)) {
+    needed[node] =
+        ever && (needed[tree.parents[node]] || tree.children.length(tree.parents[node]) > 1);
+  }
+  return needed;
+}
+
+class Sketcher {
+ public:
+  Sketcher(const Tensors& left, const Tensors& right, int gram_step)
+      : shapes(left.tree, left.sizes, left.below, right.below),
+        gram_step_(gram_step),
+        is_symmetric_(&left == &right),
+        beside_(beside_a_sibling(left.tree, !is_symmetric_)),
+        left_up_(left, false, std::vector(left.size(), true), room),
+        right_up_(right, false, beside_, room),
+        right_down_(right, true, std::vector(left.size(), true), room) {
+    for (int node = 0; node < left.size(); ++node) {
+      for (const Index length :
+           {padded_length(shapes.shape(node)), shapes.below[node] * padded(shapes.below[node]),
+            shapes.above[node] * padded(shapes.above[node])}) {
+        places.push_back(places.back() + length);
+      }
+    }
+  }
+
+  void add_block(Block& block, const Buffer<double>& kept, double* sums) const {
+    const Tree& tree = shapes.tree;
+    std::vector<Lines> lines;
+    // The messages that arrive at a node along every edge but `open`.
+    const auto arriving = [&](int node, int open, const Flow& up) {
+      lines.clear();
+      for (const int edge : shapes.edges[node]) {
+        if (edge != open) lines.push_back((edge == node ? right_down_ : up).lines(kept, edge));
+      }
+      return std::span(lines);
+    };
+    const auto send = [&](int node, int edge, const Flow& up, const Flow& flow) {
+      block.pass(arriving(node, edge, up), &flow.matrices[flow.starts[edge]],
+                 flow.lines(kept, edge));
+    };
+    for (int i = tree.size() - 1; i > 0; --i) {  // Equation 24.
+      const int node = tree.order[i];
+      block.group_by(node);
+      send(node, node, left_up_, left_up_);
+      if (beside_[node]) send(node, node, right_up_, right_up_);
+    }
+    for (const int node : tree.order) {  // Equation 19.
+      block.group_by(node);
+      block.accumulate(arriving(node, -1, left_up_), shapes.sizes[node], sums + places[3 * node]);
+      for (const int child : tree.children[node]) {
+        send(node, child, is_symmetric_ ? left_up_ : right_up_, right_down_);
+        block.add_gram(left_up_.lines(kept, child), gram_step_, sums + places[3 * child + 1]);
+        block.add_gram(right_down_.lines(kept, child), gram_step_, sums + places[3 * child + 2]);
+      }
+    }
+  }
+
+  Tensors shapes;
+  Index room = 0;                   // for one row's messages
+  std::vector<Index> places = {0};  // of each node's tensor and two Gram matrices among the sums
+
+ private:
+  int gram_step_;
+  bool is_symmetric_;
+  std::vector<bool> beside_;
+  Flow left_up_, right_up_, right_down_;
+};
+
+}  // namespace
+
+RecursiveSums sketch_recursively(const Codes& codes, const double* weights, const Tensors& left,
+                                 const Tensors& right, int gram_step) {
+  std::vector<int> slices = codes.sizes();
+  for (int& size : slices) ++size;
+  if (left.sizes != slices || right.sizes != slices || left.tree.parents != right.tree.parents ||
+      left.below != left.above || right.below != right.above || gram_step < 1) {
+    throw std::invalid_argument("the sketch cores do not fit the rows");
+  }
+  Sketcher sketcher(left, right, gram_step);
+  Buffer<double> sums(sketcher.places.back());
+  const Index chunk_rows =
+      round_up(greater(ceil_div(codes.rows(), kMostChunks), 8 * kBlockRows), kBlockRows);
+  std::vector<Buffer<double>> kept(thread_count());
+  parallel_sum(ceil_div(codes.rows(), chunk_rows), 0.1 * codes.rows() * sums.size(), sums.data(),
+               sums.size(), [&](Index chunk, int worker, double* partial) {
+                 Block block(codes, weights, kBlockRows);
+                 kept[worker].reserve(sketcher.room * kBlockRows);
+                 const Index last = lesser((chunk + 1) * chunk_rows, codes.rows());
+                 for (Index row = chunk * chunk_rows; row < last; row += kBlockRows) {
+                   block.move_to(row, lesser(row + kBlockRows, last));
+                   sketcher.add_block(block, kept[worker], partial);
+                   poll_interrupt();
+                 }
+               });
+
+  Tensors& nodes = sketcher.shapes;
+  const auto grams = [&](const std::vector<int>& widths, int part) {
+    auto matrices =
+        Ragged<double>::zeros(nodes.size(), [&](Index k) { return widths[k] * widths[k]; });
+    for (int k = 0; k < nodes.size(); ++k)
+      strip_padding(&sums[sketcher.places[3 * k + part]], widths[k], matrices[k]);
+    return matrices;
+  };
+  for (int k = 0; k < nodes.size(); ++k) {
+    strip_padding(&sums[sketcher.places[3 * k]], nodes.size() > 1 ? nodes.shape(k).back() : 1,
+                  nodes.values[k]);
+  }
+  return {std::move(nodes.values), grams(nodes.below, 1), grams(nodes.above, 2)};
+}
+
+}  // namespace treesketch

@@ -1,0 +1,135 @@
+"""Sketches whose Z_k are marginal tables (Tang et al., sections 6.2 and 6.3)."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treesketch import _core
+from treesketch.arguments import whole_number
+from treesketch.counting import Crossings, group_sizes
+from treesketch.ragged import Array, Floats, Ragged, starts_of
+from treesketch.runtime import require_memory
+from treesketch.sketches.base import (
+    EdgeMoments,
+    OnePassFeatures,
+    PaperSketch,
+    Projector,
+    Sketches,
+    Sums,
+    divided,
+    require_room,
+)
+from treesketch.table import Column, Rows, Schema
+from treesketch.tree import Tree
+
+
+@dataclass(frozen=True)
+class Markov(PaperSketch):
+    """Z_k is the joint law of the columns within `radius` of k (equations 32 and 35)."""
+
+    radius: int = 1
+
+    def __post_init__(self) -> None:
+        whole_number("radius", self.radius, 1)
+
+    def lay_out(
+        self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
+    ) -> "MarginalFeatures":
+        others = tree.neighbours.values
+        adjacent = MarginalFeatures(tree, schema, Ragged(np.arange(len(others) + 1), others))
+        if self.radius == 1:
+            return adjacent
+        around = [entries.tolist() for entries in tree.neighbours.split()]
+        sides = []
+        for node, neighbours in enumerate(around):
+            for neighbour in neighbours:
+                reached = [(neighbour, node, 1)]
+                for column, source, distance in reached:
+                    # The size check refuses far fewer columns than this; stop before it is slow.
+                    if distance < self.radius and len(reached) < 256:
+                        reached += [(k, column, distance + 1) for k in around[column] if k != source]
+                sides.append([column for column, _, _ in reached])
+        return MarginalFeatures(tree, schema, Ragged.of_lists(sides))
+
+
+@dataclass(frozen=True)
+class Neighborhoods(PaperSketch):
+    """Z_k is the joint law of k and `nodes[k]`. A column not listed has its neighbours in the tree.
+
+    Equation 73, for a ring on a path, is `{k: {max(k - 1, 0), min(k + 1, d - 1), 0, d - 1}}`.
+    """
+
+    nodes: Mapping[Any, Iterable[Column]]
+
+    def __post_init__(self) -> None:
+        try:
+            object.__setattr__(self, "nodes", {k: tuple(near) for k, near in self.nodes.items()})
+        except (AttributeError, TypeError):
+            raise TypeError(
+                f"nodes is {self.nodes!r}; pass a mapping from each column to a list of columns."
+            ) from None
+
+    def lay_out(
+        self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
+    ) -> "MarginalFeatures":
+        chosen = {
+            schema.position(k, "nodes"): {schema.position(column, "nodes") for column in near}
+            for k, near in self.nodes.items()
+        }
+        first = np.argsort(tree.order)
+        last = first + tree.subtree_sums(np.ones(tree.size))
+        sides = []
+        for node, edges in enumerate(tree.bonds.split()):
+            near = sorted(chosen.get(node, set(tree.neighbours.at(node).tolist())) - {node})
+            for edge in edges.tolist():
+                # The edge to the parent looks away from its subtree; the others look into theirs.
+                sides.append([k for k in near if (first[edge] <= first[k] < last[edge]) != (edge == node)])
+        return MarginalFeatures(tree, schema, Ragged.of_lists(sides))
+
+
+class MarginalFeatures(OnePassFeatures):
+    """Each side's features are the indicators of some columns' joint values.
+
+    `sides` lists the columns that a node sees through each of `tree.neighbours`. A row counts in
+    every table whose cells it has, which is unbiased for cells missing completely at random.
+    """
+
+    def __init__(self, tree: Tree, schema: Schema, sides: Ragged) -> None:
+        self._tree, self._schema = tree, schema
+        axes = group_sizes(sides, schema.sizes)
+        require_room(tree, schema, axes, "the sketch")
+        # The root's edge sees the empty group from both ends.
+        below, above = tree.slots
+        self._below, self._above = (np.append(axes, 1).astype(np.int32)[s] for s in (below, above))
+
+        # Z_k is counted as the first half of its columns against the second.
+        node_starts = sides.starts[tree.neighbours.starts]
+        columns = np.insert(sides.values, node_starts[:-1], np.arange(tree.size))
+        node_starts = node_starts + np.arange(tree.size + 1)
+        halves = np.stack([node_starts[:-1], (node_starts[:-1] + node_starts[1:]) // 2], axis=1)
+        lengths = [np.diff(np.append(halves, len(columns))), sides.lengths, [0]]
+        groups = Ragged(starts_of(np.concatenate(lengths)), np.concatenate([columns, sides.values]))
+        firsts = 2 * np.arange(tree.size)
+        self._nodes = Crossings.of_pairs(groups, firsts, firsts + 1)
+        self._edges = Crossings.of_pairs(groups, 2 * tree.size + below, 2 * tree.size + above)
+        require_memory(32.0 * self._below @ self._above, "the edges' sketches", "Use smaller ones.")
+
+    def __call__(self, rows: Rows) -> Sums:
+        return self._nodes(rows), self._edges(rows)
+
+    def read(self, sums: Sums) -> tuple[Callable[[], Sketches], EdgeMoments, Projector]:
+        laws, edges = self._law(self._nodes, sums[0]), self._law(self._edges, sums[1])
+        sides = self._below, self._above
+        nodes = _core.Tensors(self._tree.parents, self._schema.sizes, *sides, laws.values)
+        moments = EdgeMoments(*sides, edges)
+        return lambda: Sketches(nodes, edges), moments, lambda maps, _: nodes.project(maps)
+
+    def _identity(self) -> list[Array]:
+        return list(self._nodes.groups)
+
+    def _law(self, crossings: Crossings, counts: Floats) -> Ragged:
+        tables = Ragged(crossings.starts(self._schema.sizes), counts)
+        totals = np.add.reduceat(counts, tables.starts[:-1])
+        return Ragged(tables.starts, divided(tables, totals, self._schema))

@@ -1,0 +1,9 @@
+"""Tree tensor networks, fitted by sketching."""
+
+from treesketch.ttns.algebra import inner, relative_error
+from treesketch.ttns.fit import fit_ttns
+from treesketch.ttns.model import TTNS
+from treesketch.ttns.sketcher import Sketcher
+from treesketch.ttns.solve import RankWarning
+
+__all__ = ["TTNS", "RankWarning", "Sketcher", "fit_ttns", "inner", "relative_error"]

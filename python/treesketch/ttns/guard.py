@@ -1,0 +1,71 @@
+"""The tree model that stands behind a signed network."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from treesketch import _core
+from treesketch.graphical import conditionals, parent_sizes
+from treesketch.ragged import Floats, Ints, Ragged, starts_of
+from treesketch.tree import Tree
+
+
+# The floor where no rows are held out to choose one.
+FIXED_FLOOR = 0.01
+
+
+class Guard:
+    """Each conditional c of the network becomes q ∝ max(c, floor * t), t being this tree model's.
+
+    `tables` holds t(x_k | x_parent) for each column. An infinite floor leaves the tree model alone.
+    """
+
+    def __init__(self, tree: Tree, sizes: Ints, tables: Floats, floor: float = math.inf) -> None:
+        self.tree, self.sizes, self.tables, self.floor = tree, sizes, tables, floor
+
+    @classmethod
+    def of_counts(cls, tree: Tree, sizes: Ints, counts: Ragged, backoff: float | None = None) -> "Guard":
+        """Add-one smoothing, or `backoff` rows for each category, shared out as the column is."""
+        if backoff is None:
+            return cls(tree, sizes, conditionals(counts, tree, sizes).values)
+        column = np.repeat(np.arange(tree.size), counts.lengths)
+        value = (np.arange(len(column)) - counts.starts[column]) % sizes[column]
+        category = starts_of(sizes)[column] + value
+        seen = np.bincount(category, counts.values) + 0.5
+        share = seen[category] / np.add.reduceat(seen, starts_of(sizes)[:-1])[column]
+        padded = Ragged(counts.starts, counts.values + backoff * sizes[column] * share)
+        return cls(tree, sizes, conditionals(padded, tree, sizes, 0.0).values)
+
+    def at(self, floor: float) -> "Guard":
+        return Guard(self.tree, self.sizes, self.tables, floor)
+
+    @cached_property
+    def law(self) -> _core.LatentLaw:
+        states = np.ones(self.tree.size, dtype=np.int32)
+        return _core.LatentLaw(self.tree.parents, self.sizes, states, self.tables)
+
+    def as_cores(self, caps: Ints, counts: Ragged) -> _core.Tensors:
+        """The tree model as non-negative cores. A bond carries the value of its smaller end.
+
+        Where that exceeds the edge's cap, it carries the parent's commonest values and pools the rest.
+        """
+        heights = parent_sizes(self.tree, self.sizes)
+        ranks = np.minimum(np.minimum(heights, self.sizes), caps)
+        at_parent, at_child = [], []
+        tables = Ragged(counts.starts, self.tables).split()
+        for k, (flat, height, rank) in enumerate(zip(tables, heights.tolist(), ranks.tolist(), strict=True)):
+            table = flat.reshape(height, -1)
+            if rank == height:
+                ends = np.eye(rank), table.T
+            elif rank == table.shape[1]:
+                ends = table, np.eye(rank)
+            else:
+                seen = counts.at(k).reshape(height, -1).sum(axis=1) + 1
+                place = np.argsort(np.argsort(-seen, kind="stable"))
+                pool = np.eye(rank)[np.minimum(place, rank - 1)]
+                ends = pool, (table.T * seen) @ pool / (seen @ pool)
+            at_parent.append(ends[0])
+            at_child.append(ends[1])
+        factors = Ragged.of_arrays(at_parent), Ragged.of_arrays(at_child)
+        return _core.pairwise_cores(self.tree.parents, self.sizes, ranks, *factors)

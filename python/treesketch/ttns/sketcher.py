@@ -1,0 +1,177 @@
+"""The paper's fit in steps. Sketches are sums, so they stream and merge."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from treesketch.arguments import Seed, fit_generator, real_number
+from treesketch.graphical import edge_crossings
+from treesketch.ragged import Ints, Ragged
+from treesketch.runtime import using_threads
+from treesketch.sketches.base import PaperSketch, Sketch, Sums
+from treesketch.table import Column, Rows, Schema
+from treesketch.table.labels import declared_labels
+from treesketch.table.weights import read_weights
+from treesketch.tree import Tree, edge_list
+from treesketch.ttns.fitting import Fitting
+from treesketch.ttns.guard import FIXED_FLOOR
+from treesketch.ttns.model import TTNS
+from treesketch.ttns.ranks import Rank, read_ranks
+from treesketch.ttns.solve import (
+    DEFAULT_MARGIN,
+    solve_as_published,
+    solve_whitened,
+    warn_of_unsupported,
+)
+
+# Where the library chooses the ranks but has no rows to choose the floor on.
+_WHITENED_FLOOR = 0.1
+
+
+class SketchSums:
+    """All that a fit needs from a block of rows: the guard's counts, then the sketches."""
+
+    def __init__(self, fitting: Fitting, sketch: PaperSketch, gram_step: int = 1) -> None:
+        self.name = repr(sketch)
+        self.features = sketch.lay_out(fitting.tree, fitting.schema, fitting.generator, gram_step)
+        self.edges = edge_crossings(fitting.tree)
+
+    def __call__(self, rows: Rows) -> Sums:
+        return self.edges(rows), *self.features(rows)
+
+    def solve(
+        self, fitting: Fitting, sums: Sums, rows: float, ranks: Ints | None, threshold: float | None
+    ) -> TTNS:
+        """The model of `rows` effective rows, by whitening if there are no `ranks`."""
+        with fitting.stopwatch.stage("solving"):
+            guard = fitting.guard(Ragged(self.edges.starts(fitting.schema.sizes), sums[0]))
+            sketches, moments, project = self.features.read(sums[1:])
+            if ranks is None:
+                solution = solve_whitened(moments, project, rows, fitting.rank_caps, DEFAULT_MARGIN)
+            else:
+                solution = solve_as_published(sketches(), ranks, threshold)
+                warn_of_unsupported(solution.cores.below, moments, rows, fitting.tree, fitting.schema)
+        floor = _WHITENED_FLOOR if ranks is None else FIXED_FLOOR
+        return fitting.model(solution, guard.at(floor), sketch=self.name)
+
+
+class Sketcher:
+    """`fit_ttns` in steps, for any sketch but `Auto`. It pickles, and never keeps a row.
+
+    `categories` is a number for every column, or a mapping from each column to its labels. The
+    columns are in that mapping's order, or else the tree's nodes in theirs, sorted if they are ints.
+    Sketchers merge if they were made from the same arguments.
+
+    >>> from treesketch.sketches import Markov
+    >>> sketcher = Sketcher([(0, 1)], Markov(), 2).update([[0, 0], [1, 1]] * 50)
+    >>> sketcher.solve(rank=2).to_dense().round(3) + 0
+    array([[0.5, 0. ],
+           [0. , 0.5]])
+    """
+
+    def __init__(
+        self,
+        tree: Any,
+        sketch: Sketch,
+        categories: int | Mapping[Any, Any],
+        *,
+        root: Column = None,
+        seed: Seed = None,
+    ) -> None:
+        if not isinstance(sketch, PaperSketch):
+            raise (ValueError if isinstance(sketch, Sketch) else TypeError)(
+                f"sketch is {sketch!r}; pass one that is fixed in advance, such as "
+                "treesketch.sketches.Markov(). Auto needs several passes: use fit_ttns."
+            )
+        tree = tree if hasattr(tree, "edges") else edge_list(tree)
+        self._schema = _declared_schema(tree, categories)
+        self._tree = Tree.of_graph(tree, self._schema, root)
+        self._summing = SketchSums(Fitting(self._schema, self._tree, fit_generator(seed)), sketch)
+        self._sums: Sums | None = None
+        # Σw and Σw², for the effective sample size.
+        self._weight = self._squared_weight = 0.0
+
+    @property
+    def rows(self) -> float:
+        """The effective number of rows so far."""
+        return self._weight**2 / self._squared_weight if self._weight else 0.0
+
+    def update(
+        self, rows: Any, *, counts: Any = None, weights: Any = None, threads: int | None = None
+    ) -> Self:
+        """Add a chunk. `weights` compare across chunks. A rejected chunk changes nothing."""
+        with using_threads(threads):
+            source = self._schema.read(rows)
+            repeats, whole = read_weights(counts, weights, source.size)
+            sums = self._summing(self._schema.encode(source)._replace(weights=whole))
+        if whole is None:
+            weight = squared = float(source.size)
+        else:
+            weight = float(whole.sum())
+            squared = float((whole**2 / (1 if repeats is None else np.maximum(repeats, 1))).sum())
+        if not all(np.isfinite(part).all() for part in (*sums, squared)) or weight > squared == 0:
+            raise ValueError("the chunk's weights are too extreme to sum; scale them nearer to 1.")
+        layout = Schema(self._schema.columns, self._schema.labels, source.kind, tuple(source.dtypes))
+        return self._add(sums, weight, squared, layout)
+
+    def merge(self, other: "Sketcher") -> Self:
+        """Add all that `other` has seen."""
+        if not isinstance(other, Sketcher):
+            raise TypeError(f"other is a {type(other).__name__}; pass a Sketcher.")
+        for part, same in (
+            ("columns", self._schema.columns == other._schema.columns),
+            ("categories", self._schema.labels == other._schema.labels),
+            ("tree or root", np.array_equal(self._tree.parents, other._tree.parents)),
+            ("sketch or seed", self._summing.features.same_as(other._summing.features)),
+        ):
+            if not same:
+                raise ValueError(f"the sketchers differ in their {part}; make both in the same way.")
+        if other._sums is None:
+            return self
+        return self._add(other._sums, other._weight, other._squared_weight, other._schema)
+
+    def solve(self, rank: Rank = None, threshold: float | None = None, *, threads: int | None = None) -> TTNS:
+        """The model of the rows so far. Without `rank` or `threshold`, whitening chooses the ranks."""
+        if self._sums is None or not self._weight:
+            raise ValueError("the sketcher has seen no rows; call update first.")
+        ranks = None
+        if threshold is not None:
+            threshold = real_number("threshold", threshold, 0, closed=True)
+        if rank is not None or threshold is not None:
+            ranks = read_ranks(rank, self._tree, self._schema, partial=threshold is not None)
+        sums = tuple(part * (self.rows / self._weight) for part in self._sums)
+        with using_threads(threads):
+            fitting = Fitting(self._schema, self._tree, fit_generator(None))
+            return self._summing.solve(fitting, sums, self.rows, ranks, threshold)
+
+    def __repr__(self) -> str:
+        return f"Sketcher({self._summing.name}, {self._tree.size} columns, {self.rows:,.0f} rows)"
+
+    def _add(self, sums: Sums, weight: float, squared_weight: float, layout: Schema) -> Self:
+        if self._sums is None:  # The first chunk says what kind of table samples come back as.
+            self._sums, self._schema = sums, layout
+        else:
+            self._sums = tuple(map(np.add, self._sums, sums))
+        self._weight += weight
+        self._squared_weight += squared_weight
+        return self
+
+
+def _declared_schema(tree: Any, categories: Any) -> Schema:
+    if isinstance(categories, Mapping):
+        columns = list(categories)
+    elif hasattr(tree, "nodes"):
+        columns = list(tree.nodes)
+    else:
+        columns = list(dict.fromkeys(end for pair in tree for end in pair))
+    if not columns:
+        raise ValueError("tree and categories name no column; give at least one.")
+    numbered = set(columns) == set(range(len(columns)))
+    columns = list(range(len(columns))) if numbered else columns
+    if isinstance(categories, Mapping):
+        labels = tuple(declared_labels(column, categories[column]) for column in columns)
+    else:
+        labels = (declared_labels(None, categories),) * len(columns)
+    # Until a chunk comes, the kind only says whether frames are matched by name.
+    return Schema(tuple(columns), labels, "numpy" if numbered else "pandas", ("O",) * len(columns))

@@ -1,0 +1,92 @@
+"""From summed sketches to cores: by the paper's algorithm, or by whitening."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesketch import _core
+from treesketch.ragged import Floats, Ints, Ragged
+from treesketch.sketches.base import EdgeMoments, Projector, Sketches
+from treesketch.table import Schema
+from treesketch.table.labels import listed
+from treesketch.tree import EdgeMap, Tree
+
+# Added to each feature's variance, in rows, so that a rare one cannot look well correlated.
+_RIDGE = 5.0
+#: Canonical correlations are kept above this many times the noise, where nothing is held out.
+DEFAULT_MARGIN = 1.4
+
+
+class RankWarning(UserWarning):
+    """A rank was asked for that the data cannot tell from noise."""
+
+
+class Solution(NamedTuple):
+    """Cores, and for each edge the spectrum that its rank was cut from."""
+
+    cores: _core.Tensors
+    spectra: Ragged
+    noise: Floats | None = None
+
+    def cut(self, margin: float) -> "Solution":
+        """A whitened solution with only the correlations above `margin` times the noise."""
+        assert self.noise is not None
+        ranks = np.minimum(count_above(self.spectra, margin * self.noise), self.cores.below)
+        return self._replace(cores=self.cores.slice(0, ranks, ranks))
+
+    def findings(self, tree: Tree, schema: Schema) -> dict[str, Any]:
+        starts, values = self.spectra
+        edges, ranks = tree.children, self.cores.below[tree.children]
+        conditioning = values[starts[edges]] / values[starts[edges] + ranks - 1]
+        spectra = self.spectra.split()
+        del spectra[tree.root]
+        names = tree.edges(schema.columns)
+        columns = {"ranks": ranks.tolist(), "spectra": spectra, "conditioning": conditioning.tolist()}
+        return {name: EdgeMap(zip(names, column, strict=True)) for name, column in columns.items()}
+
+
+def count_above(spectra: Ragged, levels: Floats) -> Ints:
+    """How many of each edge's values exceed its level; at least 1."""
+    above = spectra.values > np.repeat(levels, spectra.lengths)
+    counts: Ints = np.maximum(1, np.add.reduceat(above, spectra.starts[:-1], dtype=np.int32))
+    return counts
+
+
+def solve_as_published(sketches: Sketches, ranks: Ints, threshold: float | None) -> Solution:
+    """Steps 2 and 3 of Algorithm 1: form the systems, then solve equation 21 at every node."""
+    with np.errstate(over="ignore"):
+        levels = threshold * np.exp(-sketches.log_scales) if threshold else 0.0
+    maps, _, spectra = _core.form_systems(
+        sketches.nodes, sketches.edges, ranks, np.broadcast_to(levels, len(ranks))
+    )
+    return Solution(sketches.nodes.project(maps), Ragged(*spectra))
+
+
+def solve_whitened(
+    moments: EdgeMoments, project: Projector, rows: float, caps: Ints, margin: float
+) -> Solution:
+    """Keep each edge's significant canonical correlations, in whose basis A_k is the identity."""
+    (maps, ranks, spectra), noise = _core.whiten(*moments, caps, rows, _RIDGE, margin)
+    return Solution(project(maps, ranks), Ragged(*spectra), noise)
+
+
+def correlations(moments: EdgeMoments, rows: float) -> tuple[Ragged, Floats]:
+    """Each edge's canonical correlations, after a 1 for the constant, and their noise level."""
+    (_, _, spectra), noise = _core.whiten(*moments, np.ones(len(moments.below)), rows, _RIDGE, 0.0)
+    return Ragged(*spectra), noise
+
+
+def warn_of_unsupported(ranks: Ints, moments: EdgeMoments, rows: float, tree: Tree, schema: Schema) -> None:
+    supported = count_above(*correlations(moments, rows))
+    excess = np.flatnonzero((ranks > supported)[tree.children]).tolist()
+    if excess:
+        names = tree.edges(schema.columns)
+        first = tree.children[excess[0]]
+        warnings.warn(
+            f"the data cannot support the rank on the edges {listed([names[i] for i in excess])}: "
+            f"the first has rank {ranks[first]}, of which {supported[first]} stand above the noise. "
+            "It is fitted as asked, and its error may be large. Lower rank=, or leave it out.",
+            RankWarning,
+            stacklevel=4,
+        )

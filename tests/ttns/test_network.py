@@ -1,0 +1,200 @@
+"""Networks built from cores: every query against enumeration, and the tensor algebra."""
+
+import networkx as nx
+import numpy as np
+import pytest
+import reference as ref
+
+import treesketch as ts
+
+
+def holed(shape, count, rng):
+    rows = np.stack([rng.integers(n, size=count) for n in shape], axis=1).astype(float)
+    rows[rng.random(rows.shape) < rng.random((count, 1))] = np.nan
+    return rows
+
+
+def assert_drawn_from(rows, law):
+    expected = len(rows) * law
+    seen = len(rows) * ref.empirical(rows, law.shape)
+    assert not seen[law == 0].any()
+    assert (abs(seen - expected) <= 5 * np.sqrt(expected) + 3).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_query_matches_enumeration(seed, level):
+    rng = np.random.default_rng(seed)
+    tree = ref.random_tree(int(rng.integers(1, 6)), rng)
+    sizes = rng.integers(1, 4, len(tree))
+    sizes[0] = [2, 7, 8, 21, 40, 300][seed % 6]
+    cores = ref.random_cores(tree, sizes, rng)
+    model, dense = ts.TTNS(tree, cores), ref.contract(tree, cores)
+    law = dense / dense.sum()
+    np.testing.assert_allclose(model.to_dense(), dense, rtol=1e-12)
+
+    rows = holed(sizes, 70, rng)
+    kept = [ref.given(law, row) for row in rows]
+    np.testing.assert_allclose(np.exp(model.log_prob(rows)), [k.sum() for k in kept], rtol=1e-10)
+    np.testing.assert_allclose(model.log_prob(rows[3]), model.log_prob(rows)[3:4], atol=1e-12)
+    imputed = model.impute(rows)
+    for column, found in model.posteriors(rows).items():
+        expected = np.array([ref.margin(k, [column]) / k.sum() for k in kept])
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+        np.testing.assert_array_equal(imputed[:, column], expected.argmax(axis=1))
+
+    evidence = {k: int(value) for k, value in enumerate(rows[0]) if not np.isnan(value)}
+    columns = rng.permutation(len(tree))[:3].tolist()
+    conditional = kept[0] / kept[0].sum()
+    np.testing.assert_allclose(model.marginal(columns, evidence), ref.margin(conditional, columns), atol=1e-12)
+    assert_drawn_from(model.sample(20_000, seed=seed), law)
+    assert_drawn_from(model.sample(20_000, evidence, seed=seed), conditional)
+    if len(columns) > 1:
+        pair = ref.margin(law, columns[:2])
+        information = (pair * np.log(pair / np.outer(pair.sum(1), pair.sum(0)))).sum()
+        assert model.mutual_information(*columns[:2]) == pytest.approx(information, abs=1e-12)
+
+
+def guarded_law(dense, tree, root, data, floor):
+    """The guarded chain rule, one value at a time."""
+    order, parent = [], dict(nx.bfs_predecessors(tree, root))
+    pending = [root]
+    while pending:
+        order.append(pending.pop())
+        pending += sorted((w for w in parent if parent[w] == order[-1]), reverse=True)
+    law = np.ones(dense.shape)
+    for row in ref.all_rows(dense.shape):
+        for step, k in enumerate(order):
+            c = ref.margin(dense, order[: step + 1])[tuple(row[order[:step]])]
+            alike = data[data[:, parent[k]] == row[parent[k]]] if k in parent else data
+            t = np.bincount(alike[:, k], minlength=len(c)) + 1
+            q = np.maximum(c / c.sum(), floor * t / t.sum())
+            law[tuple(row)] *= q[row[k]] / q.sum()
+    return law
+
+
+@pytest.mark.filterwarnings("ignore::treesketch.RankWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_signed_fit_is_one_normalised_law(seed, level):
+    rng = np.random.default_rng(seed)
+    tree, shape = ref.random_tree(5, rng), (2, 3, 2, 2, 3)
+    rows = ref.all_rows(shape)
+    data = rows[rng.integers(len(rows), size=60)]
+    model = ts.fit_ttns(data, tree, root=2, sketch=ts.sketches.Perturbative(4, 1.0), rank=2)
+    assert model.to_dense().min() < 0
+    law = np.exp(model.log_prob(rows)).reshape(shape)
+    assert law.sum() == pytest.approx(1, abs=1e-12)
+    np.testing.assert_allclose(law, guarded_law(model.to_dense(), tree, 2, data, 0.01), rtol=1e-8)
+    assert_drawn_from(model.sample(50_000, seed=1), law)
+
+    partial = holed(shape, 50, rng)
+    assert np.isfinite(model.log_prob(partial)).all()
+    for laws in model.posteriors(partial).values():
+        assert laws.min() >= 0
+        np.testing.assert_allclose(laws.sum(axis=1), 1)
+    assert model.marginal([4, 1], {0: 1}).sum() == pytest.approx(1)
+    assert (model.sample(100, {3: 1}, seed=0)[:, 3] == 1).all()
+
+
+def test_impossible_rows_harm_no_others():
+    model = ts.TTNS([(0, 1), (1, 2)], [np.eye(2), np.einsum("xa,xb->xab", np.eye(2), np.eye(2)), np.ones((2, 2))])
+    np.testing.assert_allclose(model.log_prob([[0, 0, 1], [0, 1, 1], [1, 1, 0]]), [np.log(0.25), -np.inf, np.log(0.25)])
+    for ask in (lambda e: model.sample(1, e), lambda e: model.marginal([2], e), model.posteriors, model.impute):
+        with pytest.raises(ValueError, match="impossible"):
+            ask({0: 0, 1: 1})
+
+
+def test_five_thousand_fair_coins():
+    model = ts.spins.ising(nx.path_graph(5000), 0.0)
+    row = np.ones(5000)
+    assert model.log_prob(row)[0] == pytest.approx(-5000 * np.log(2))
+    assert model.evaluate(row, log=True) == pytest.approx((1, -5000 * np.log(2)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_inner_and_error_match_dense(seed):
+    rng = np.random.default_rng(seed)
+    tree, sizes = ref.random_tree(6, rng), rng.integers(2, 4, 6)
+    other = tree if seed % 2 else ref.random_tree(6, rng)
+    a, b = (ts.TTNS(t, ref.random_cores(t, sizes, rng, signed=True)) for t in (tree, other))
+    x, y = a.to_dense(), b.to_dense()
+    assert ts.inner(a, b) == pytest.approx(np.vdot(x, y))
+    assert ts.relative_error(a, b) == pytest.approx(np.linalg.norm(x - y) / np.linalg.norm(y))
+    assert ts.relative_error(a, a) < 1e-14
+
+
+def test_algebra_holds_at_ten_thousand_columns():
+    d, first, second = 10_000, 0.5, 0.501
+    a, b = (ts.spins.ising(nx.path_graph(d), beta) for beta in (first, second))
+
+    def log_inner(s, t):
+        return np.log(0.5) + (d - 1) * np.log(np.cosh(s + t) / (2 * np.cosh(s) * np.cosh(t)))
+
+    assert ts.inner(a, b, log=True) == pytest.approx((1, log_inner(first, second)))
+    own, shared = (np.exp(log_inner(first, t) - log_inner(second, second)) for t in (first, second))
+    assert ts.relative_error(a, b) == pytest.approx(np.sqrt(own - 2 * shared + 1), rel=1e-6)
+    assert a.truncate(rank=2).report.truncation_error < 1e-8
+    with pytest.raises(ValueError, match="different trees"):
+        ts.inner(a, ts.spins.ising(nx.full_rary_tree(2, d), 0.5))
+    with pytest.raises(ValueError, match="dense tensor"):
+        a.to_dense()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_truncation_knows_its_error(seed):
+    model = ref.random_network(np.random.default_rng(seed), 7, ranks=(3, 6))
+    dense = model.to_dense()
+    for options in ({"rank": 2}, {"tolerance": 0.02}, {}):
+        cut = model.truncate(**options)
+        error = np.linalg.norm(cut.to_dense() - dense) / np.linalg.norm(dense)
+        assert cut.report.truncation_error == pytest.approx(error, abs=1e-12)
+        assert error <= np.linalg.norm(list(cut.report.dropped.values())) + 1e-12
+        assert error <= options.get("tolerance", 1 if options else 1e-12)
+        assert max(cut.ranks.values()) <= options.get("rank", 5)
+        for (a, b), dropped in cut.report.dropped.items():
+            near = ref.side(model.tree, a, b)
+            matrix = np.moveaxis(dense, near, range(len(near))).reshape(np.prod([dense.shape[k] for k in near]), -1)
+            tail = np.linalg.svd(matrix, compute_uv=False)[cut.ranks[b, a] :]
+            assert dropped == pytest.approx(np.linalg.norm(tail) / np.linalg.norm(dense), abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_spin_models_match_their_energies(seed):
+    rng = np.random.default_rng(seed)
+    graph = nx.gnm_random_graph(6, 3 + 2 * seed, seed=seed)
+    tree = ref.random_tree(6, rng) if seed % 2 else None
+    for model, states, beta in ((ts.spins.ising(graph, 0.7, tree), 2, 0.7), (ts.spins.clock(graph, 3, -0.25, tree), 3, -0.25)):
+        angles = 2 * np.pi / states * ref.all_rows([states] * 6)
+        weights = np.exp(beta * sum(np.cos(angles[:, i] - angles[:, j]) for i, j in graph.edges))
+        np.testing.assert_allclose(model.to_dense().ravel(), weights / weights.sum(), rtol=1e-10)
+    assert set(ts.spins.ising(graph, 0.1).sample(50, seed=0).ravel()) == {-1, 1}
+
+
+def test_pairwise_factors_with_fields():
+    rng = np.random.default_rng(0)
+    ab, cb, ca, b = rng.random((2, 3)), rng.random((4, 3)), rng.random((4, 2)), rng.random(3)
+    model = ts.spins.pairwise({(0, 1): ab, (2, 1): cb, (2, 0): ca, (1,): b})
+    weights = np.einsum("ab,cb,ca,b->abc", ab, cb, ca, b)
+    np.testing.assert_allclose(model.to_dense(), weights / weights.sum())
+
+
+@pytest.mark.parametrize(
+    ("cores", "message"),
+    [
+        ([np.ones((2, 2)), np.ones((2, 3))], r"cores\[1\] has the shape \(2, 3\), not \(2, 2\)"),
+        ([np.ones((2, 2, 2)), np.ones((2, 2))], r"cores\[0\] has the shape"),
+        ([np.ones((2, 2)), np.full((2, 2), np.nan)], "not finite"),
+        ([np.ones((2, 2)), np.zeros((2, 2))], "zero everywhere"),
+    ],
+)
+def test_bad_cores_are_refused(cores, message):
+    with pytest.raises(ValueError, match=message):
+        ts.TTNS([(0, 1)], cores)
+
+
+def test_cores_are_copied_and_read_only():
+    cores = [np.eye(2), np.eye(2)]
+    model = ts.TTNS([(0, 1)], cores)
+    cores[0][:] = 0
+    np.testing.assert_array_equal(model.cores[0], np.eye(2))
+    with pytest.raises(ValueError, match="read-only"):
+        model.cores[0][0, 0] = 2
