@@ -106,7 +106,9 @@ def ttns_sketch(law, tree, root, features, rank=None, threshold=0.0):
         b[k] = below.T @ right[k]
         if k != root:
             u, s, vt = np.linalg.svd(b[k], full_matrices=False)
-            r = max(1, min(rank or len(s), left[k].shape[1], (s > max(threshold, 1e-13 * s[0])).sum()))
+            r = max(
+                1, min(rank or len(s), left[k].shape[1], (s > max(threshold, 1e-13 * s[0])).sum())
+            )
             b[k], spectra[k] = u[:, :r], s
             a[k] = (left[k].T * mass) @ right[k] @ vt[:r].T / s[:r]
 

@@ -66,10 +66,18 @@ void register_solve(py::module_& module) {
       .def(py::init(&make_tensors))
       .def_property_readonly("below",
                              [](const Tensors& tensors) { return to_array(tensors.below); })
-      .def_property_readonly("above", [](const Tensors& tensors) { return to_array(tensors.above); })
+      .def_property_readonly("above",
+                             [](const Tensors& tensors) { return to_array(tensors.above); })
       .def(py::pickle(
-          [](const Tensors& t) -> py::tuple { return py::make_tuple(t.tree.parents, t.sizes, t.below, t.above, to_array(t.values.values)); },
-          [](const py::tuple& state) { using Ints = Array<int>; return std::apply(make_tensors, state.cast<std::tuple<Ints, Ints, Ints, Ints, Array<double>>>()); }))
+          [](const Tensors& t) -> py::tuple {
+            return py::make_tuple(t.tree.parents, t.sizes, t.below, t.above,
+                                  to_array(t.values.values));
+          },
+          [](const py::tuple& state) {
+            using Ints = Array<int>;
+            return std::apply(make_tensors,
+                              state.cast<std::tuple<Ints, Ints, Ints, Ints, Array<double>>>());
+          }))
       .def_property_readonly("entries", &entries)
       .def("project",
            [](const Tensors& tensors, const BondMaps& maps) {

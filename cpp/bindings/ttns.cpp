@@ -38,10 +38,12 @@ void register_ttns(py::module_& module) {
            })
       .def("complete", &Chain::complete, py::call_guard<py::gil_scoped_release>());
 
-  module.def("pairwise_cores", [](const Array<int>& parents, const Array<int>& sizes, const Array<int>& ranks,
-                                  const RaggedArrays<double>& at_parent, const RaggedArrays<double>& at_child) {
-    return pairwise_cores(Tree(as_vector(parents)), as_vector(sizes), as_vector(ranks), as_ragged(at_parent), as_ragged(at_child));
-  });
+  module.def("pairwise_cores",
+             [](const Array<int>& parents, const Array<int>& sizes, const Array<int>& ranks,
+                const RaggedArrays<double>& at_parent, const RaggedArrays<double>& at_child) {
+               return pairwise_cores(Tree(as_vector(parents)), as_vector(sizes), as_vector(ranks),
+                                     as_ragged(at_parent), as_ragged(at_child));
+             });
   module.def("inner", [](const Tensors& a, const Tensors& b) {
     Inner result = without_gil([&] { return inner(a, b); });
     return std::pair(result.sign, to_array(std::move(result.log_factors)));

@@ -13,9 +13,7 @@ struct BondMaps {
 // What both solvers find for each edge.
 struct Bonds {
   explicit Bonds(int edges)
-      : maps{EdgeMaps(edges), EdgeMaps(edges)},
-        spectra(edges, Vector::Ones(1)),
-        ranks(edges, 1) {}
+      : maps{EdgeMaps(edges), EdgeMaps(edges)}, spectra(edges, Vector::Ones(1)), ranks(edges, 1) {}
 
   BondMaps maps;
   std::vector<Vector> spectra;

@@ -37,8 +37,9 @@ double take_scale(Matrix& matrix) {
 
 }  // namespace
 
-Tensors pairwise_cores(const Tree& tree, const std::vector<int>& sizes, const std::vector<int>& ranks,
-                       const Ragged<double>& at_parent, const Ragged<double>& at_child) {
+Tensors pairwise_cores(const Tree& tree, const std::vector<int>& sizes,
+                       const std::vector<int>& ranks, const Ragged<double>& at_parent,
+                       const Ragged<double>& at_child) {
   Tensors cores(tree, sizes, ranks, ranks);
   for (int node = 0; node < tree.size(); ++node) {
     const Index slice = cores.values.length(node) / sizes[node];
@@ -49,7 +50,8 @@ Tensors pairwise_cores(const Tree& tree, const std::vector<int>& sizes, const st
       for (const int edge : cores.edges[node]) {
         const Index rank = ranks[edge];
         const double* factor = &(edge == node ? at_child : at_parent)[edge][x * rank];
-        for (Index i = length * rank - 1; i >= 0; --i) product[i] = product[i / rank] * factor[i % rank];
+        for (Index i = length * rank - 1; i >= 0; --i)
+          product[i] = product[i / rank] * factor[i % rank];
         length *= rank;
       }
     }

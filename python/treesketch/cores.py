@@ -21,7 +21,9 @@ def listed_cores(cores: Any, columns: Any, name: str) -> list[Floats]:
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a list of real arrays, one for each column.") from None
     if len(arrays) != len(columns):
-        raise ValueError(f"{name} has {len(arrays)} cores; give each of {len(columns)} columns one.")
+        raise ValueError(
+            f"{name} has {len(arrays)} cores; give each of {len(columns)} columns one."
+        )
     for column, core in zip(columns, arrays, strict=True):
         if core.ndim == 0 or core.size == 0 or not np.isfinite(core).all():
             raise ValueError(f"{name}[{column!r}] is empty or not finite; pass a finite array.")
@@ -43,7 +45,9 @@ def read_cores(cores: Any, tree: Tree, schema: Schema, name: str) -> _core.Tenso
                 "as long as at the neighbour."
             )
     lengths = np.array([ranks[k] for k in range(tree.size)])
-    return _core.Tensors(tree.parents, schema.sizes, lengths, lengths, Ragged.of_arrays(arrays).values)
+    return _core.Tensors(
+        tree.parents, schema.sizes, lengths, lengths, Ragged.of_arrays(arrays).values
+    )
 
 
 def split_cores(tensors: _core.Tensors, tree: Tree) -> list[Floats]:

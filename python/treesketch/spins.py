@@ -80,11 +80,16 @@ def _uniform(graph: Any, beta: float, coupling: Floats, labels: Labels, tree: An
 
 
 def _network(
-    columns: Labels, labels: list[Labels], named: Sequence[tuple[tuple[Any, ...], Floats]], graph: Any
+    columns: Labels,
+    labels: list[Labels],
+    named: Sequence[tuple[tuple[Any, ...], Floats]],
+    graph: Any,
 ) -> TTNS:
     dtypes = Schema.of_sizes([max(map(len, labels))]).dtypes * len(columns)
     schema = Schema(columns, tuple(labels), "numpy", dtypes)
-    factors = [(tuple(schema.position(k, "graph") for k in nodes), factor) for nodes, factor in named]
+    factors = [
+        (tuple(schema.position(k, "graph") for k in nodes), factor) for nodes, factor in named
+    ]
     tree = _spanning_tree(len(columns), factors) if graph is None else Tree.of_graph(graph, schema)
     carried, applied = _route(tree, factors)
     sizes = schema.sizes
@@ -96,7 +101,9 @@ def _network(
     cores = []
     for k, edges in enumerate(tree.bonds.split()):
         local = {k: 0}
-        bonds = tuple(tuple(local.setdefault(c, len(local)) for c in carried[e]) for e in edges.tolist())
+        bonds = tuple(
+            tuple(local.setdefault(c, len(local)) for c in carried[e]) for e in edges.tolist()
+        )
         terms = [(tuple(local[c] for c in nodes), factor) for nodes, factor in applied[k]]
         shape = tuple(len(labels[column]) for column in local)
         key = shape, bonds, tuple((nodes, id(factor)) for nodes, factor in terms)
@@ -107,7 +114,9 @@ def _network(
     starts, values = Ragged.of_arrays(cores)
     lengths, ones = ranks.astype(np.int32), np.ones(tree.size, np.int32)
     unscaled = _core.Tensors(tree.parents, sizes, lengths, lengths, values)
-    sign, logs = _core.inner(unscaled, _core.Tensors(tree.parents, sizes, ones, ones, np.ones(sizes.sum())))
+    sign, logs = _core.inner(
+        unscaled, _core.Tensors(tree.parents, sizes, ones, ones, np.ones(sizes.sum()))
+    )
     if sign <= 0:
         raise ValueError("the factors give every configuration the weight zero; relax one.")
     values *= np.repeat(np.exp(-logs), np.diff(starts))
@@ -119,7 +128,9 @@ def _spanning_tree(size: int, factors: Factors) -> Tree:
     import networkx as nx
 
     graph: nx.Graph[int] = nx.empty_graph(size)
-    graph.add_edges_from(sorted((min(nodes), max(nodes)) for nodes, _ in factors if len(nodes) == 2))
+    graph.add_edges_from(
+        sorted((min(nodes), max(nodes)) for nodes, _ in factors if len(nodes) == 2)
+    )
     forest = list(nx.dfs_edges(graph))
     roots = sorted(set(range(size)) - {child for _, child in forest})
     return Tree.of_edges(size, [*forest, *itertools.pairwise(roots)])
@@ -151,6 +162,9 @@ def _core_of(shape: tuple[int, ...], bonds: tuple[tuple[int, ...], ...], terms: 
     values = np.indices(shape).reshape(len(shape), -1)
     axes = [(0,), *bonds]
     core = np.zeros([math.prod(shape[c] for c in axis) for axis in axes])
-    index = [np.ravel_multi_index(tuple(values[list(axis)]), [shape[c] for c in axis]) if axis else 0 for axis in axes]
+    index = [
+        np.ravel_multi_index(tuple(values[list(axis)]), [shape[c] for c in axis]) if axis else 0
+        for axis in axes
+    ]
     core[tuple(index)] = math.prod(factor[tuple(values[list(nodes)])] for nodes, factor in terms)
     return core

@@ -5,8 +5,8 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
-import reference as ref
 
+import reference as ref
 import treesketch as ts
 from treesketch import _core
 from treesketch.sketches import Markov, Neighborhoods, Perturbative, Recursive
@@ -133,7 +133,12 @@ def test_error_falls_as_the_square_root_of_the_rows(options):
     truth = ts.spins.ising(tree, 0.5)
     sizes = [2**10, 2**13, 2**16]
     errors = [
-        np.mean([ts.relative_error(ts.fit_ttns(truth.sample(n, seed=s), tree, **options), truth) for s in range(4)])
+        np.mean(
+            [
+                ts.relative_error(ts.fit_ttns(truth.sample(n, seed=s), tree, **options), truth)
+                for s in range(4)
+            ]
+        )
         for n in sizes
     ]
     assert np.polyfit(np.log(sizes), np.log(errors), 1)[0] == pytest.approx(-0.5, abs=0.08)

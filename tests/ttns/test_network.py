@@ -3,8 +3,8 @@
 import networkx as nx
 import numpy as np
 import pytest
-import reference as ref
 
+import reference as ref
 import treesketch as ts
 
 
@@ -45,7 +45,9 @@ def test_every_query_matches_enumeration(seed, level):
     evidence = {k: int(value) for k, value in enumerate(rows[0]) if not np.isnan(value)}
     columns = rng.permutation(len(tree))[:3].tolist()
     conditional = kept[0] / kept[0].sum()
-    np.testing.assert_allclose(model.marginal(columns, evidence), ref.margin(conditional, columns), atol=1e-12)
+    np.testing.assert_allclose(
+        model.marginal(columns, evidence), ref.margin(conditional, columns), atol=1e-12
+    )
     assert_drawn_from(model.sample(20_000, seed=seed), law)
     assert_drawn_from(model.sample(20_000, evidence, seed=seed), conditional)
     if len(columns) > 1:
@@ -96,9 +98,19 @@ def test_a_signed_fit_is_one_normalised_law(seed, level):
 
 
 def test_impossible_rows_harm_no_others():
-    model = ts.TTNS([(0, 1), (1, 2)], [np.eye(2), np.einsum("xa,xb->xab", np.eye(2), np.eye(2)), np.ones((2, 2))])
-    np.testing.assert_allclose(model.log_prob([[0, 0, 1], [0, 1, 1], [1, 1, 0]]), [np.log(0.25), -np.inf, np.log(0.25)])
-    for ask in (lambda e: model.sample(1, e), lambda e: model.marginal([2], e), model.posteriors, model.impute):
+    model = ts.TTNS(
+        [(0, 1), (1, 2)],
+        [np.eye(2), np.einsum("xa,xb->xab", np.eye(2), np.eye(2)), np.ones((2, 2))],
+    )
+    np.testing.assert_allclose(
+        model.log_prob([[0, 0, 1], [0, 1, 1], [1, 1, 0]]), [np.log(0.25), -np.inf, np.log(0.25)]
+    )
+    for ask in (
+        lambda e: model.sample(1, e),
+        lambda e: model.marginal([2], e),
+        model.posteriors,
+        model.impute,
+    ):
         with pytest.raises(ValueError, match="impossible"):
             ask({0: 0, 1: 1})
 
@@ -152,7 +164,9 @@ def test_truncation_knows_its_error(seed):
         assert max(cut.ranks.values()) <= options.get("rank", 5)
         for (a, b), dropped in cut.report.dropped.items():
             near = ref.side(model.tree, a, b)
-            matrix = np.moveaxis(dense, near, range(len(near))).reshape(np.prod([dense.shape[k] for k in near]), -1)
+            matrix = np.moveaxis(dense, near, range(len(near))).reshape(
+                np.prod([dense.shape[k] for k in near]), -1
+            )
             tail = np.linalg.svd(matrix, compute_uv=False)[cut.ranks[b, a] :]
             assert dropped == pytest.approx(np.linalg.norm(tail) / np.linalg.norm(dense), abs=1e-12)
 
@@ -162,7 +176,10 @@ def test_spin_models_match_their_energies(seed):
     rng = np.random.default_rng(seed)
     graph = nx.gnm_random_graph(6, 3 + 2 * seed, seed=seed)
     tree = ref.random_tree(6, rng) if seed % 2 else None
-    for model, states, beta in ((ts.spins.ising(graph, 0.7, tree), 2, 0.7), (ts.spins.clock(graph, 3, -0.25, tree), 3, -0.25)):
+    for model, states, beta in (
+        (ts.spins.ising(graph, 0.7, tree), 2, 0.7),
+        (ts.spins.clock(graph, 3, -0.25, tree), 3, -0.25),
+    ):
         angles = 2 * np.pi / states * ref.all_rows([states] * 6)
         weights = np.exp(beta * sum(np.cos(angles[:, i] - angles[:, j]) for i, j in graph.edges))
         np.testing.assert_allclose(model.to_dense().ravel(), weights / weights.sum(), rtol=1e-10)

@@ -70,7 +70,9 @@ class AutoFeatures(Features):
 
     def _projected(self, maps: _core.BondMaps, rows: Rows) -> Floats:
         sides = np.hstack([self._below, self._above])
-        return _core.sketch_projected(rows.codes, rows.weights, self._tree.parents, self._groups, sides, maps)
+        return _core.sketch_projected(
+            rows.codes, rows.weights, self._tree.parents, self._groups, sides, maps
+        )
 
 
 def _groups(columns: list[int], sizes: list[int], joint_values: int) -> list[list[int]]:

@@ -111,7 +111,9 @@ def require_room(tree: Tree, schema: Schema, axes: Ints | Floats, what: str) -> 
         "rank, or fit_latent, whose size does not grow with the degree."
     )
     if entries[node] > _MOST_ENTRIES:
-        raise ValueError(f"{culprit}, would not fit in memory (the limit is 2^28 entries). {remedy}")
+        raise ValueError(
+            f"{culprit}, would not fit in memory (the limit is 2^28 entries). {remedy}"
+        )
     require_memory(_BYTES_PER_ENTRY * entries.sum(), f"{culprit}, with the others,", remedy)
 
 

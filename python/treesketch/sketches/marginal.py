@@ -49,7 +49,9 @@ class Markov(PaperSketch):
                 for column, source, distance in reached:
                     # The size check refuses far fewer columns than this; stop before it is slow.
                     if distance < self.radius and len(reached) < 256:
-                        reached += [(k, column, distance + 1) for k in around[column] if k != source]
+                        reached += [
+                            (k, column, distance + 1) for k in around[column] if k != source
+                        ]
                 sides.append([column for column, _, _ in reached])
         return MarginalFeatures(tree, schema, Ragged.of_lists(sides))
 
@@ -85,7 +87,9 @@ class Neighborhoods(PaperSketch):
             near = sorted(chosen.get(node, set(tree.neighbours.at(node).tolist())) - {node})
             for edge in edges.tolist():
                 # The edge to the parent looks away from its subtree; the others look into theirs.
-                sides.append([k for k in near if (first[edge] <= first[k] < last[edge]) != (edge == node)])
+                sides.append(
+                    [k for k in near if (first[edge] <= first[k] < last[edge]) != (edge == node)]
+                )
         return MarginalFeatures(tree, schema, Ragged.of_lists(sides))
 
 

@@ -108,9 +108,16 @@ class RecursiveFeatures(OnePassFeatures):
         self._tree, self._schema, self._gram_step = tree, schema, gram_step
         edges = tree.bonds.values
         looks_up = edges != tree.neighbours.values
-        require_room(tree, schema, np.where(looks_up, right.below[edges], left.below[edges]) + 1, "the sketch")
+        require_room(
+            tree,
+            schema,
+            np.where(looks_up, right.below[edges], left.below[edges]) + 1,
+            "the sketch",
+        )
         self._left, left_logs = _extended(left, tree, schema)
-        self._right, right_logs = (self._left, left_logs) if right is left else _extended(right, tree, schema)
+        self._right, right_logs = (
+            (self._left, left_logs) if right is left else _extended(right, tree, schema)
+        )
         within = tree.subtree_sums(left_logs) - left_logs
         beyond = right_logs.sum() - tree.subtree_sums(right_logs)
         self._log_scales = within + beyond if keeps_scale else 0.0
@@ -122,7 +129,10 @@ class RecursiveFeatures(OnePassFeatures):
     def read(self, sums: Sums) -> tuple[Callable[[], Sketches], EdgeMoments, Projector]:
         nodes, cross = self._normalised(sums[0])
         root, below, above = self._tree.root, self._left.below, self._right.below
-        grams = Ragged(starts_of(below**2), sums[1].copy()), Ragged(starts_of(above**2), sums[2].copy())
+        grams = (
+            Ragged(starts_of(below**2), sums[1].copy()),
+            Ragged(starts_of(above**2), sums[2].copy()),
+        )
         grams[0].at(root)[:] = grams[1].at(root)[:] = 1
 
         def without_constant() -> Sketches:

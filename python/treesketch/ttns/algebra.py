@@ -42,7 +42,9 @@ def relative_error(model: Any, truth: Any) -> float:
     if tensor_entries(tree, first._schema.sizes, joint_ranks).max() <= _MOST_DENSE:
         return _exp(_core.log_relative_distance(*cores))
     # A node of high degree has no room for both networks' bonds, but has for their products.
-    (_, own), (sign, shared), (_, true) = (inner(x, y, log=True) for x, y in ((first, first), (first, second), (second, second)))
+    (_, own), (sign, shared), (_, true) = (
+        inner(x, y, log=True) for x, y in ((first, first), (first, second), (second, second))
+    )
     return math.sqrt(max(0.0, _exp(own - true) - 2 * sign * _exp(min(shared - true, 700.0)) + 1))
 
 

@@ -57,7 +57,9 @@ class Completed:
         return self.dataset.total(partial(_on_completed, statistic, self.model, self.seed))
 
     def sample(self, size: int, generator: np.random.Generator) -> Rows:
-        return _on_completed(lambda rows: rows, self.model, self.seed, self.dataset.sample(size, generator))
+        return _on_completed(
+            lambda rows: rows, self.model, self.seed, self.dataset.sample(size, generator)
+        )
 
 
 def _on_completed(function: Callable[[Rows], Result], model: TTNS, seed: int, rows: Rows) -> Result:

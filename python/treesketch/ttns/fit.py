@@ -23,7 +23,13 @@ from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import Rank, read_ranks
 from treesketch.ttns.selection import fit_by_selection
 from treesketch.ttns.sketcher import SketchSums
-from treesketch.ttns.solve import RankWarning, correlations, count_above, solve_whitened, warn_of_unsupported
+from treesketch.ttns.solve import (
+    RankWarning,
+    correlations,
+    count_above,
+    solve_whitened,
+    warn_of_unsupported,
+)
 
 _EXPLICIT_BUDGET = Budget(16, 8)
 # Enough rows for the covariances behind a warning, which need not be exact.
@@ -105,7 +111,11 @@ def _fit_as_published(
 
 
 def _fit_best_variant(
-    fitting: Fitting, dataset: Dataset, variants: list[PaperSketch], ranks: Ints, threshold: float | None
+    fitting: Fitting,
+    dataset: Dataset,
+    variants: list[PaperSketch],
+    ranks: Ints,
+    threshold: float | None,
 ) -> TTNS:
     """Algorithm 1 with the variant of a sketch that does best on held-out rows (section 6.4)."""
     train, held_out = fitting.sample(dataset).split(0.2, fitting.generator)
@@ -130,10 +140,16 @@ def _fit_auto_at(fitting: Fitting, dataset: Dataset, ranks: Ints, threshold: flo
     with fitting.stopwatch.stage("final fit"):
         guard = fitting.guard(edge_counts(dataset, tree)).at(FIXED_FLOOR)
         features = AutoFeatures(tree, schema, missed, _EXPLICIT_BUDGET)
-        moments, project = features.measure(fitting.completed(dataset, fitting.completing_model(sample)))
+        moments, project = features.measure(
+            fitting.completed(dataset, fitting.completing_model(sample))
+        )
         spectra, noise = correlations(moments, rows)
-        ranks = np.minimum(ranks, count_above(spectra, np.maximum(_ROUNDING_MARGIN * noise, threshold or 0)))
+        ranks = np.minimum(
+            ranks, count_above(spectra, np.maximum(_ROUNDING_MARGIN * noise, threshold or 0))
+        )
         require_room(tree, schema, ranks[tree.bonds.values], "the core")
         solution = solve_whitened(moments, project, rows, ranks, _ROUNDING_MARGIN)
     warn_of_unsupported(solution.cores.below, moments, rows, tree, schema)
-    return fitting.model(solution, guard, sketch="Auto()", missed_dependencies=fitting.named(missed))
+    return fitting.model(
+        solution, guard, sketch="Auto()", missed_dependencies=fitting.named(missed)
+    )

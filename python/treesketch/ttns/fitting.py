@@ -68,7 +68,9 @@ class Fitting:
         dataset = InMemory(self.schema, rows)
         counts = edge_counts(dataset, self.tree)
         guard = self.guard(counts)
-        model = TTNS._of(self.schema, self.tree, guard.as_cores(np.ones(self.tree.size, np.int32), counts), guard)
+        model = TTNS._of(
+            self.schema, self.tree, guard.as_cores(np.ones(self.tree.size, np.int32), counts), guard
+        )
         rounds = rounds_needed(rows)
         missed = missed_pairs(self.schema, rows, self.tree) if rounds else None
         if missed is None or not len(missed.pairs):

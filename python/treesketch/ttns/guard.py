@@ -10,7 +10,6 @@ from treesketch.graphical import conditionals, parent_sizes
 from treesketch.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.tree import Tree
 
-
 # The floor where no rows are held out to choose one.
 FIXED_FLOOR = 0.01
 
@@ -25,7 +24,9 @@ class Guard:
         self.tree, self.sizes, self.tables, self.floor = tree, sizes, tables, floor
 
     @classmethod
-    def of_counts(cls, tree: Tree, sizes: Ints, counts: Ragged, backoff: float | None = None) -> "Guard":
+    def of_counts(
+        cls, tree: Tree, sizes: Ints, counts: Ragged, backoff: float | None = None
+    ) -> "Guard":
         """Add-one smoothing, or `backoff` rows for each category, shared out as the column is."""
         if backoff is None:
             return cls(tree, sizes, conditionals(counts, tree, sizes).values)
@@ -54,7 +55,9 @@ class Guard:
         ranks = np.minimum(np.minimum(heights, self.sizes), caps)
         at_parent, at_child = [], []
         tables = Ragged(counts.starts, self.tables).split()
-        for k, (flat, height, rank) in enumerate(zip(tables, heights.tolist(), ranks.tolist(), strict=True)):
+        for k, (flat, height, rank) in enumerate(
+            zip(tables, heights.tolist(), ranks.tolist(), strict=True)
+        ):
             table = flat.reshape(height, -1)
             if rank == height:
                 ends = np.eye(rank), table.T

@@ -42,7 +42,9 @@ class TTNS(Model, kind="ttns"):
     array([0.4, 0.6])
     """
 
-    def __init__(self, tree: Any, cores: Any, *, categories: Mapping[int, Any] | None = None) -> None:
+    def __init__(
+        self, tree: Any, cores: Any, *, categories: Mapping[int, Any] | None = None
+    ) -> None:
         if not hasattr(cores, "__len__") or not len(cores):
             raise TypeError(f"cores is {cores!r}; pass a list of arrays, one for each node.")
         arrays = listed_cores(cores, range(len(cores)), "cores")
@@ -76,7 +78,12 @@ class TTNS(Model, kind="ttns"):
         return model
 
     def _assemble(
-        self, schema: Schema, tree: Tree, cores: _core.Tensors, guard: Guard | None, report: Report | None
+        self,
+        schema: Schema,
+        tree: Tree,
+        cores: _core.Tensors,
+        guard: Guard | None,
+        report: Report | None,
     ) -> None:
         super().__init__(schema, report)
         self._tree, self._cores, self._guard = tree, cores, guard
@@ -131,7 +138,9 @@ class TTNS(Model, kind="ttns"):
         """
         allowed = 0.0 if tolerance is None else real_number("tolerance", tolerance, 0, closed=True)
         ranks = read_ranks(rank, self._tree, self._schema, partial=True)
-        cores, dropped = _core.truncate(self._cores, ranks, allowed / math.sqrt(max(1, self._tree.size - 1)))
+        cores, dropped = _core.truncate(
+            self._cores, ranks, allowed / math.sqrt(max(1, self._tree.size - 1))
+        )
         edges = self._tree.children
         report = Report(
             ranks=self._tree.by_edge(self.columns, cores.below[edges].tolist()),
@@ -139,7 +148,9 @@ class TTNS(Model, kind="ttns"):
             dropped=self._tree.by_edge(self.columns, dropped[edges].tolist()),
         )
         # The tree model alone would answer as if nothing had been cut.
-        guard = self._guard.at(FIXED_FLOOR) if self._guard and self._floor == math.inf else self._guard
+        guard = (
+            self._guard.at(FIXED_FLOOR) if self._guard and self._floor == math.inf else self._guard
+        )
         return TTNS._of(self._schema, self._tree, cores, guard, report)
 
     def __repr__(self) -> str:

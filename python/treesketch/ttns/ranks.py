@@ -19,10 +19,18 @@ def read_ranks(rank: Rank, tree: Tree, schema: Schema, *, partial: bool = False)
     """One rank per edge. Only a `partial` mapping may leave edges out, which are then unlimited."""
     ranks = np.full(tree.size, UNLIMITED, dtype=np.int32)
     if not isinstance(rank, Mapping):
-        return ranks if rank is None else np.minimum(ranks, min(whole_number("rank", rank, 1), UNLIMITED))
+        return (
+            ranks
+            if rank is None
+            else np.minimum(ranks, min(whole_number("rank", rank, 1), UNLIMITED))
+        )
     given = tree.parents < 0
     for edge, value in rank.items():
-        ends = [schema.position(end, "rank") for end in edge] if isinstance(edge, tuple | frozenset) else []
+        ends = (
+            [schema.position(end, "rank") for end in edge]
+            if isinstance(edge, tuple | frozenset)
+            else []
+        )
         child = [a for a, b in (ends, ends[::-1]) if tree.parents[a] == b] if len(ends) == 2 else []
         if not child:
             raise ValueError(f"rank names {edge!r}, which is not an edge; use pairs from the tree.")

@@ -82,7 +82,11 @@ def fit_by_selection(fitting: Fitting, dataset: Dataset, sketch: Sketch) -> TTNS
         else:
             chosen = TTNS._of(schema, tree, best.cores, guard.at(best.floor))
             acted = chosen._chain.score(held_out.codes, [best.floor])[:, 1]
-            findings |= {"sketch": best.name, "margin": best.margin, "guard_rate": held_out.mean(acted > 0)}
+            findings |= {
+                "sketch": best.name,
+                "margin": best.margin,
+                "guard_rate": held_out.mean(acted > 0),
+            }
             if not isinstance(sketch, PaperSketch):
                 dataset = fitting.completed(dataset, chosen)
             measured = best.features.measure(dataset)
@@ -91,19 +95,29 @@ def fit_by_selection(fitting: Fitting, dataset: Dataset, sketch: Sketch) -> TTNS
     return fitting.model(solution, final_guard, **findings)
 
 
-def _candidates(fitting: Fitting, sketch: Sketch, missed: MissedPairs) -> Iterator[tuple[str, Features]]:
+def _candidates(
+    fitting: Fitting, sketch: Sketch, missed: MissedPairs
+) -> Iterator[tuple[str, Features]]:
     if isinstance(sketch, PaperSketch):
         for variant in sketch.variants():
-            yield repr(variant), variant.lay_out(fitting.tree, fitting.schema, deepcopy(fitting.generator))
+            yield (
+                repr(variant),
+                variant.lay_out(fitting.tree, fitting.schema, deepcopy(fitting.generator)),
+            )
     elif len(missed.pairs):
         for budget in _BUDGETS:
             name = f"Auto(), on up to {budget.columns} columns a side"
             yield name, AutoFeatures(fitting.tree, fitting.schema, missed, budget)
 
 
-def _choose_smoothing(fitting: Fitting, counts: Ragged, held_out: Rows) -> tuple[float | None, Floats]:
+def _choose_smoothing(
+    fitting: Fitting, counts: Ragged, held_out: Rows
+) -> tuple[float | None, Floats]:
     """Add-one, as in `fit_graphical`, unless backing off is clearly better."""
-    scores = {backoff: fitting.guard(counts, backoff).law.log_prob(held_out.codes) for backoff in (None, *_BACKOFFS)}
+    scores = {
+        backoff: fitting.guard(counts, backoff).law.log_prob(held_out.codes)
+        for backoff in (None, *_BACKOFFS)
+    }
     best = max(scores, key=lambda backoff: held_out.mean(scores[backoff]))
     best = best if _is_better(scores[best], scores[None], held_out) else None
     return best, scores[best]
@@ -113,7 +127,9 @@ def _best_trial(
     fitting: Fitting, name: str, features: Features, training: Dataset, guard: Guard, held_out: Rows
 ) -> Trial:
     """The best margin and floor. Canonical variates nest, so one pass serves every margin."""
-    widest = solve_whitened(*features.measure(training), training.mass, fitting.rank_caps, _MARGINS[0])
+    widest = solve_whitened(
+        *features.measure(training), training.mass, fitting.rank_caps, _MARGINS[0]
+    )
     trials = []
     for margin in _MARGINS:
         cores = widest.cut(margin).cores
@@ -135,4 +151,6 @@ def _tree_solution(fitting: Fitting, counts: Ragged, guard: Guard, rows: float) 
     tree, sizes = fitting.tree, fitting.schema.sizes
     cores = guard.as_cores(affordable_ranks(tree, CORE_ENTRIES // sizes), counts)
     smoothed = Ragged(counts.starts, counts.values + guard.tables)
-    return Solution(cores, *correlations(EdgeMoments(parent_sizes(tree, sizes), sizes, smoothed), rows))
+    return Solution(
+        cores, *correlations(EdgeMoments(parent_sizes(tree, sizes), sizes, smoothed), rows)
+    )

@@ -51,7 +51,9 @@ class SketchSums:
                 solution = solve_whitened(moments, project, rows, fitting.rank_caps, DEFAULT_MARGIN)
             else:
                 solution = solve_as_published(sketches(), ranks, threshold)
-                warn_of_unsupported(solution.cores.below, moments, rows, fitting.tree, fitting.schema)
+                warn_of_unsupported(
+                    solution.cores.below, moments, rows, fitting.tree, fitting.schema
+                )
         floor = _WHITENED_FLOOR if ranks is None else FIXED_FLOOR
         return fitting.model(solution, guard.at(floor), sketch=self.name)
 
@@ -112,7 +114,9 @@ class Sketcher:
             squared = float((whole**2 / (1 if repeats is None else np.maximum(repeats, 1))).sum())
         if not all(np.isfinite(part).all() for part in (*sums, squared)) or weight > squared == 0:
             raise ValueError("the chunk's weights are too extreme to sum; scale them nearer to 1.")
-        layout = Schema(self._schema.columns, self._schema.labels, source.kind, tuple(source.dtypes))
+        layout = Schema(
+            self._schema.columns, self._schema.labels, source.kind, tuple(source.dtypes)
+        )
         return self._add(sums, weight, squared, layout)
 
     def merge(self, other: "Sketcher") -> Self:
@@ -126,12 +130,16 @@ class Sketcher:
             ("sketch or seed", self._summing.features.same_as(other._summing.features)),
         ):
             if not same:
-                raise ValueError(f"the sketchers differ in their {part}; make both in the same way.")
+                raise ValueError(
+                    f"the sketchers differ in their {part}; make both in the same way."
+                )
         if other._sums is None:
             return self
         return self._add(other._sums, other._weight, other._squared_weight, other._schema)
 
-    def solve(self, rank: Rank = None, threshold: float | None = None, *, threads: int | None = None) -> TTNS:
+    def solve(
+        self, rank: Rank = None, threshold: float | None = None, *, threads: int | None = None
+    ) -> TTNS:
         """The model of the rows so far. Without `rank` or `threshold`, whitening chooses the ranks."""
         if self._sums is None or not self._weight:
             raise ValueError("the sketcher has seen no rows; call update first.")

@@ -42,7 +42,11 @@ class Solution(NamedTuple):
         spectra = self.spectra.split()
         del spectra[tree.root]
         names = tree.edges(schema.columns)
-        columns = {"ranks": ranks.tolist(), "spectra": spectra, "conditioning": conditioning.tolist()}
+        columns = {
+            "ranks": ranks.tolist(),
+            "spectra": spectra,
+            "conditioning": conditioning.tolist(),
+        }
         return {name: EdgeMap(zip(names, column, strict=True)) for name, column in columns.items()}
 
 
@@ -77,7 +81,9 @@ def correlations(moments: EdgeMoments, rows: float) -> tuple[Ragged, Floats]:
     return Ragged(*spectra), noise
 
 
-def warn_of_unsupported(ranks: Ints, moments: EdgeMoments, rows: float, tree: Tree, schema: Schema) -> None:
+def warn_of_unsupported(
+    ranks: Ints, moments: EdgeMoments, rows: float, tree: Tree, schema: Schema
+) -> None:
     supported = count_above(*correlations(moments, rows))
     excess = np.flatnonzero((ranks > supported)[tree.children]).tolist()
     if excess:
