@@ -2,20 +2,26 @@
 
 from treesketch import sketches, spins, spn
 from treesketch.chow_liu import chow_liu
+from treesketch.compression import Message, compress
+from treesketch.distance import Distance, total_variation
 from treesketch.latent import LatentTree, Mixture, fit_graphical, fit_latent
 from treesketch.model import Model, load
+from treesketch.selection import select
 from treesketch.spn import SPN, fit_spn
 from treesketch.ttns import TTNS, RankWarning, Sketcher, fit_ttns, inner, relative_error
 
 __all__ = [
     "SPN",
     "TTNS",
+    "Distance",
     "LatentTree",
+    "Message",
     "Mixture",
     "Model",
     "RankWarning",
     "Sketcher",
     "chow_liu",
+    "compress",
     "fit_graphical",
     "fit_latent",
     "fit_spn",
@@ -23,7 +29,9 @@ __all__ = [
     "inner",
     "load",
     "relative_error",
+    "select",
     "sketches",
     "spins",
     "spn",
+    "total_variation",
 ]

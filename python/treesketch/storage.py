@@ -38,15 +38,11 @@ class NewerFormatError(ValueError):
 
 def write(path: PathLike, saved: Saved) -> None:
     """Write beside `path` and rename, so that a failure leaves what was there."""
-    schema = saved.schema
     header = {
         "format": FORMAT,
         "version": VERSION,
         "kind": saved.kind,
-        "table": schema.kind,
-        "columns": to_json(list(schema.columns)),
-        "labels": to_json([None if entry is None else list(entry) for entry in schema.labels]),
-        "dtypes": list(schema.dtypes),
+        **schema_header(saved.schema),
         "report": {name: to_json(value) for name, value in saved.report.items()},
     }
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
@@ -79,10 +75,21 @@ def read(file: Any) -> Saved:
             )
         state = {name: archive[name] for name in archive.files if name != "header"}
     report = Report(**{name: from_json(value) for name, value in header["report"].items()})
-    return Saved(header["kind"], _read_schema(header), state, report)
+    return Saved(header["kind"], read_schema(header), state, report)
 
 
-def _read_schema(header: dict[str, Any]) -> Schema:
+def schema_header(schema: Schema) -> dict[str, Any]:
+    """The entries of a header that describe the table."""
+    return {
+        "table": schema.kind,
+        "columns": to_json(list(schema.columns)),
+        "labels": to_json([None if entry is None else list(entry) for entry in schema.labels]),
+        "dtypes": list(schema.dtypes),
+    }
+
+
+def read_schema(header: dict[str, Any]) -> Schema:
+    """The inverse of `schema_header`."""
     columns = tuple(from_json(header["columns"]))
     labels = tuple(
         None if entry is None else declared_labels(column, list(entry))

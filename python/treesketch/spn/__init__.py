@@ -4,6 +4,7 @@ from treesketch.spn.compare import certificate, same_structure, similarity, simi
 from treesketch.spn.fit import fit_spn
 from treesketch.spn.model import SPN, parse
 from treesketch.spn.nodes import Categorical, Gaussian, Leaf, Node, Product, Sum
+from treesketch.spn.pac import SampleSize, learn_by_compression, sample_size
 
 __all__ = [
     "SPN",
@@ -12,11 +13,14 @@ __all__ = [
     "Leaf",
     "Node",
     "Product",
+    "SampleSize",
     "Sum",
     "certificate",
     "fit_spn",
+    "learn_by_compression",
     "parse",
     "same_structure",
+    "sample_size",
     "similarity",
     "similarity_bound",
 ]

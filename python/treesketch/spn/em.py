@@ -13,6 +13,8 @@ from treesketch.spn.network import Kind, Network, join_gaussians, real_lines, sp
 from treesketch.table import Dataset, Rows
 
 _RELATIVE_FLOOR = 1e-9
+# A variance is less certain than a frequency: this many more rows of prior for each dimension.
+_GAUSSIAN_SMOOTHING = 4
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def maximise(network: Network, moments: Floats, masses: Floats, smoothing: Smoot
             network.parameters[positions],
             moments[positions],
             masses[leaves],
-            smoothing.weight,
+            _GAUSSIAN_SMOOTHING * smoothing.weight,
             smoothing.priors[positions],
             smoothing.variance_floors[network.variables_of(leaves)],
         )

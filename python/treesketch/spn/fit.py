@@ -60,7 +60,7 @@ def fit_spn(
     `iterations` fixes the passes of EM, and `smoothing` is the rows' worth of prior that each node
     gets. A column is real if it holds fractions or over 64 distinct numbers, or is in `continuous`.
 
-    >>> rows = np.random.default_rng(0).integers(2, size=(500, 1)).repeat(3, axis=1)
+    >>> rows = np.array([[0, 0, 0], [1, 1, 1]] * 250)
     >>> fit_spn(rows).marginal([0, 2]).round(1)
     array([[0.5, 0. ],
            [0. , 0.5]])

@@ -208,6 +208,14 @@ def real_lines(rows: Rows) -> Floats:
     return np.empty((0, rows.size)) if rows.reals is None else rows.reals
 
 
+def cells_of(rows: Rows, sizes: Ints) -> Floats:
+    """One line for each variable: its codes or its real values, with NaN where missing."""
+    cells = rows.codes.unpack().astype(np.float64)
+    cells[cells == sizes[:, None]] = np.nan
+    cells[sizes == REAL] = real_lines(rows)
+    return cells
+
+
 def split_gaussians(parameters: Floats) -> tuple[Floats, Floats]:
     """Views of the means and covariances that lie along the last axis."""
     dimension = int(parameters.shape[-1] ** 0.5)

@@ -16,7 +16,7 @@ from treesketch.arguments import native_seed
 from treesketch.ragged import Floats, Ints, Ragged
 from treesketch.spn.clustering import Crowd, by_dependence, by_distance
 from treesketch.spn.em import Smoothing, run_em, variance_floors
-from treesketch.spn.network import Kind, Network, join_gaussians, real_lines
+from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, real_lines
 from treesketch.spn.nodes import members_of
 from treesketch.table import InMemory, Rows, Schema
 
@@ -39,9 +39,7 @@ class Starter:
         self.schema, self.sizes, self.rows = schema, sizes, rows
         self.weight, self.generator = weight, generator
         self.floors = variance_floors(sizes, rows)
-        self.cells = rows.codes.unpack().astype(np.float64)
-        self.cells[self.cells == schema.sizes[:, None]] = np.nan
-        self.cells[sizes == 0] = real_lines(rows)
+        self.cells = cells_of(rows, sizes)
 
     def smoothing(self, network: Network) -> Smoothing:
         """Towards uniform laws, and towards the variances that the network has now."""

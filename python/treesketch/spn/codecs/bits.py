@@ -32,7 +32,7 @@ class BitReader:
 
     def __init__(self, payload: bytes, length: int) -> None:
         if length < 0 or len(payload) != (length + 7) // 8:
-            raise ValueError(f"its payload has {len(payload)} bytes, which is not {length} bits.")
+            raise ValueError(f"its payload has {len(payload)} bytes, which is not {length} bits")
         self._digits = format(int.from_bytes(payload, "big"), f"0{8 * len(payload)}b")[:length]
         self._position = 0
 
@@ -45,9 +45,9 @@ class BitReader:
         """The next value, from 0 to `choices` - 1."""
         width = bits_for(choices)
         if width > self.remaining:
-            raise ValueError("its payload ends too soon.")
+            raise ValueError("its payload ends too soon")
         value = int(self._digits[self._position : self._position + width] or "0", 2)
         if value >= choices:
-            raise ValueError(f"the field at bit {self._position} is out of range.")
+            raise ValueError(f"the field at bit {self._position} is out of range")
         self._position += width
         return value

@@ -122,7 +122,7 @@ class NetworkCodec:
                     count / resolution for count in simplex.unrank(position, size, resolution)
                 ]
         if reader.remaining or cells.size:
-            raise ValueError("it is longer than its structure needs.")
+            raise ValueError("it is longer than its structure needs")
         return self.structure.with_parameters(parameters), anchored
 
     def _write_gaussian(
@@ -144,9 +144,9 @@ class NetworkCodec:
         codec = self.gaussian(node)
         needed = codec.point_count * codec.dimension
         if cells.size < needed:
-            raise ValueError("it holds too few points.")
+            raise ValueError("it holds too few points")
         digits = [reader.read(codec.base) for _ in range(codec.digit_count)]
         parameters = codec.decode(cells[:needed].reshape(codec.point_count, -1), digits)
         if parameters is None:
-            raise ValueError("it describes a Gaussian whose covariance is singular.")
+            raise ValueError("it describes a Gaussian whose covariance is singular")
         return parameters, cells[needed:]

@@ -1,0 +1,118 @@
+"""Messages for sum-product networks: finding each Gaussian leaf its points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from treesketch.arguments import native_seed
+from treesketch.compression.parcel import Parcel
+from treesketch.ragged import Floats, Ints, Ragged
+from treesketch.runtime import require_memory
+from treesketch.spn import SPN
+from treesketch.spn.alignment import certify
+from treesketch.spn.codecs.network import Encoding, NetworkCodec, exact_fraction
+from treesketch.spn.network import Kind, Network, cells_of, real_lines, split_gaussians
+from treesketch.spn.state import read_structure, structure_state
+
+_MOST_BATCHES = 100
+
+
+def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator) -> Parcel:
+    network = model._network
+    codec = NetworkCodec(network, exact_fraction("epsilon", epsilon))
+    source = (
+        _DrawnPoints(network, generator) if data is None else _RoutedPoints(model, data, generator)
+    )
+    encoding = codec.encode(network, source.batches)
+    bound = certify(network, codec.decode(encoding)[0])
+    if bound > epsilon:
+        raise ValueError(
+            f"epsilon is {epsilon}, but rounding in float64 leaves this network {bound:.3g} away; "
+            "choose a larger one."
+        )
+    return Parcel(
+        kind=model._kind,
+        schema=model._schema,
+        structure=structure_state(network),
+        epsilon=epsilon,
+        bound=bound,
+        payload=encoding.payload,
+        bits=encoding.bits,
+        cells=encoding.cells,
+        rows=source.whole_rows().ravel(),
+    )
+
+
+def decode(parcel: Parcel) -> SPN:
+    return SPN._of_network(_decode(parcel)[0], parcel.schema)
+
+
+def points(parcel: Parcel) -> Floats:
+    """One row for each point. One that was drawn for a leaf is NaN outside the leaf's scope."""
+    width = len(parcel.schema.columns)
+    if parcel.rows.size or not parcel.cells.size:
+        return parcel.rows.reshape(-1, width).copy()
+    network, leaves = _decode(parcel)
+    scopes = [
+        network.links_of(leaf) for leaf in leaves for _ in range(network.link_counts[leaf] + 1)
+    ]
+    require_memory(8.0 * len(scopes) * width, "the points", "Decoding does not need them as rows.")
+    rows = np.full((len(scopes), width), np.nan)
+    owners = np.repeat(np.arange(len(scopes)), [len(scope) for scope in scopes])
+    rows[owners, np.concatenate(scopes)] = parcel.cells
+    return rows
+
+
+def _decode(parcel: Parcel) -> tuple[Network, list[int]]:
+    structure = read_structure(parcel.schema, parcel.structure)
+    require_memory(8.0 * structure.parameter_offsets[-1], "its parameters", "")
+    codec = NetworkCodec(structure, exact_fraction("epsilon", parcel.epsilon))
+    return codec.decode(Encoding(parcel.payload, parcel.bits, parcel.cells))
+
+
+class _DrawnPoints:
+    """Without data, each leaf is sampled directly."""
+
+    def __init__(self, network: Network, generator: np.random.Generator) -> None:
+        self._network, self._generator = network, generator
+
+    def batches(self, leaf: int) -> Iterator[Floats]:
+        mean, covariance = split_gaussians(self._network.parameters_of(leaf))
+        root = np.linalg.cholesky(covariance)
+        for _ in range(_MOST_BATCHES):
+            yield mean + self._generator.standard_normal((len(mean) + 1, len(mean))) @ root.T
+
+    def whole_rows(self) -> Floats:
+        return np.empty(0)
+
+
+class _RoutedPoints:
+    """Rows from the model, sent down by their posteriors, reach each leaf as draws from it."""
+
+    def __init__(self, model: SPN, data: Any, generator: np.random.Generator) -> None:
+        self._network, self._generator = model._network, generator
+        rows = model._schema.encode(model._schema.read(data, "data"))
+        self._cells = cells_of(rows, self._network.sizes)
+        leaves = np.flatnonzero(self._network.kinds == Kind.GAUSSIAN)
+        routed = model._circuit.route(rows.codes, real_lines(rows), native_seed(generator), leaves)
+        self._arrivals = dict(zip(leaves.tolist(), Ragged(*routed).split(), strict=True))
+        self._last_batch: dict[int, Ints] = {}
+
+    def batches(self, leaf: int) -> Iterator[Floats]:
+        # Shuffled, because neighbours in a sorted table are too close to span a frame.
+        members = self._generator.permutation(self._arrivals[leaf])
+        cells = self._cells[np.ix_(self._network.links_of(leaf), members)].T
+        complete = np.flatnonzero(~np.isnan(cells).any(axis=1))
+        size = cells.shape[1] + 1
+        for batch in complete[: len(complete) // size * size].reshape(-1, size):
+            self._last_batch[leaf] = members[batch]
+            yield cells[batch]
+
+    def whole_rows(self) -> Floats:
+        """The rows that the encoder kept: for each leaf, the last batch that it asked for."""
+        chosen = np.concatenate([np.empty(0, np.int64), *self._last_batch.values()])
+        rows: Floats = self._cells[:, chosen].T
+        return rows
