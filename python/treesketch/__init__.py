@@ -8,7 +8,16 @@ from treesketch.latent import LatentTree, Mixture, fit_graphical, fit_latent
 from treesketch.model import Model, load
 from treesketch.selection import select
 from treesketch.spn import SPN, fit_spn
-from treesketch.ttns import TTNS, RankWarning, Sketcher, fit_ttns, inner, relative_error
+from treesketch.ttns import (
+    TTNS,
+    RankWarning,
+    SampleSize,
+    Sketcher,
+    fit_ttns,
+    inner,
+    relative_error,
+    sample_size,
+)
 
 __all__ = [
     "SPN",
@@ -19,6 +28,7 @@ __all__ = [
     "Mixture",
     "Model",
     "RankWarning",
+    "SampleSize",
     "Sketcher",
     "chow_liu",
     "compress",
@@ -29,6 +39,7 @@ __all__ = [
     "inner",
     "load",
     "relative_error",
+    "sample_size",
     "select",
     "sketches",
     "spins",
