@@ -134,6 +134,7 @@ class Compiler {
     for (const Code group : groups_.class_of) ++filled[group];
     plan.first_group = circuit_.groups.size();
     plan.groups = groups_.classes();
+    plan.outbox = allocate(0);
     Offset next_link = circuit_.sources.size();
     for (Offset g = 0; g < plan.groups; ++g) {
       const Code row = row_of(groups_.members[g]);
@@ -146,6 +147,7 @@ class Compiler {
       circuit_.products +=
           1.0 * count * lengths[g] * node.states * (cells[row] == node.size ? node.size : 1);
     }
+    plan.outbox_end = allocate(0);
     circuit_.sources.resize(next_link);
     for (int link = 0; link < links_.classes(); ++link) {
       const Code g = groups_.class_of[link];

@@ -35,6 +35,7 @@ struct NodePlan {
   Offset first_pattern, patterns;
   Offset first_factor, children;  // each pattern has one factor, a message, for each child
   Offset first_group, groups;
+  Offset outbox, outbox_end;   // its own messages, in its parent's inbox
   Offset inbox, beliefs, end;  // the children's messages come first, then the beliefs
 };
 

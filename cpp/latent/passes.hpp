@@ -2,6 +2,7 @@
 #pragma once
 
 #include "latent/circuit.hpp"
+#include "latent/lookahead.hpp"
 
 namespace treesketch {
 
@@ -47,6 +48,6 @@ void send_down(const BlockedTables<float>& tables, const CircuitView& circuit, f
 // are its expected counts.
 template <Level>
 void add_gradient(const LatentNode& node, const NodePlan& plan, const CircuitView& circuit,
-                  const float* workspace, float* gradient);
+                  const float* workspace, float* gradient, Lookahead& ahead);
 
 }  // namespace treesketch

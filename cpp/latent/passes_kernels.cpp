@@ -109,15 +109,23 @@ void sweep_up(const BlockedTables<T>& tables, const CircuitView& circuit,
   for (int k = tables.tree.count - 1; k >= 0; --k) {
     const LatentNode node = tables.tree.nodes[k];
     form_beliefs(circuit.plans[k], circuit, workspace);
+    Lookahead ahead;
+    if (k > 0) {
+      const NodePlan& next = circuit.plans[k - 1];
+      ahead.add(tables.entries + tables.starts[k - 1], tables.entries + tables.starts[k]);
+      ahead.add(workspace.numbers + next.beliefs, workspace.numbers + next.end);
+      ahead.add(workspace.numbers + next.outbox, workspace.numbers + next.outbox_end);
+    }
     for_each_block(node, circuit.plans[k], circuit, [&](const Links links) {
       const auto belief = [=](Index i) { return workspace.numbers + links.belief(i); };
       const auto message = [=](Index i) { return workspace.numbers + links.message(i); };
       const T* block = tables.entries + tables.starts[k] + links.block;
       const Index width = pitch(node.parent_states);
       if (!links.is_first) {
-        return simd::multiply_each<true>(links.count, belief, block, node.states, width, message);
+        return simd::multiply_each<true>(links.count, belief, block, node.states, width, message,
+                                         ahead);
       }
-      simd::multiply_each<false>(links.count, belief, block, node.states, width, message);
+      simd::multiply_each<false>(links.count, belief, block, node.states, width, message, ahead);
       for (Index i = 0; i < links.count; ++i) {
         exponents[links.message(i) / kPitchStep] = exponents[links.sources[i] / kPitchStep];
       }
@@ -186,13 +194,18 @@ void send_down<simd::kLevel>(const BlockedTables<float>& tables, const CircuitVi
     const Index length = plan.end - plan.inbox, width = pitch(node.states);
     __builtin_memset(scratch, 0, length * sizeof(float));
     float* transposed = scratch + length;
+    Lookahead ahead;
+    ahead.add(workspace + plan.inbox, workspace + plan.end);
+    if (k + 1 < tables.tree.count) {
+      ahead.add(tables.entries + tables.starts[k + 1], tables.entries + tables.starts[k + 2]);
+    }
     for_each_block(node, plan, circuit, [&](const Links links) {
       const float* block = tables.entries + tables.starts[k] + links.block;
       simd::transpose(block, node.states, pitch(node.parent_states), transposed, width);
       simd::multiply_each<true>(
           links.count, [=](Index i) { return workspace + links.message(i); }, transposed,
           node.parent_states, width,
-          [=](Index i) { return scratch + (links.belief(i) - plan.inbox); });
+          [=](Index i) { return scratch + (links.belief(i) - plan.inbox); }, ahead);
     });
     share_posteriors(plan, circuit, workspace, scratch);
   }
@@ -200,14 +213,14 @@ void send_down<simd::kLevel>(const BlockedTables<float>& tables, const CircuitVi
 
 template <>
 void add_gradient<simd::kLevel>(const LatentNode& node, const NodePlan& plan,
-                                const CircuitView& circuit, const float* workspace,
-                                float* gradient) {
+                                const CircuitView& circuit, const float* workspace, float* gradient,
+                                Lookahead& ahead) {
   [[maybe_unused]] const simd::FlushDenormals flush;
   for_each_block(node, plan, circuit, [&](const Links links) {
     simd::add_outer_products(
         links.count, [=](Index i) { return workspace + links.belief(i); },
         [=](Index i) { return workspace + links.message(i); }, gradient + links.block, node.states,
-        pitch(node.parent_states));
+        pitch(node.parent_states), ahead);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/simd.hpp"
+#include "latent/lookahead.hpp"
 
 namespace treesketch::simd {
 namespace {
@@ -31,15 +32,10 @@ TREESKETCH_INLINE void cover(Index rows, Index width, Tile tile) {
   if (column < width) cover_rows<1, 8>(0, rows, column, tile);
 }
 
-template <class T>
-TREESKETCH_INLINE void prefetch(const T* from, Index count) {
-  for (Index i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
-}
-
 // For i < count: out(i) = in(i) * matrix, or += with Add. The matrix is height x width.
 template <bool Add, class T, class In, class Out>
 TREESKETCH_INLINE void multiply_each(Index count, In in, const T* matrix, Index height, Index width,
-                                     Out out) {
+                                     Out out, Lookahead& ahead) {
   cover<T>(count, width, [&]<int Rows, int Vectors>(Index first, Index column) {
     const T* inputs[Rows];
     Vector<T> sums[Rows][Vectors];
@@ -48,11 +44,10 @@ TREESKETCH_INLINE void multiply_each(Index count, In in, const T* matrix, Index 
       inputs[r] = in(first + r);
       for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
     }
-    for (Index ahead = first + Rows; ahead < lesser(first + 2 * Rows, count); ++ahead) {
-      prefetch(out(ahead) + column, Vectors * kLanes<T>);
-    }
+    const char* upcoming = ahead.take(height, matrix);
     const T* line = matrix + column;
     for (Index h = 0; h < height; ++h, line += width) {
+      Lookahead::fetch(upcoming, h);
 #pragma GCC unroll 8
       for (int r = 0; r < Rows; ++r) {
         for (int v = 0; v < Vectors; ++v) sums[r][v] += inputs[r][h] * load(line + v * kLanes<T>);
@@ -71,20 +66,13 @@ TREESKETCH_INLINE void multiply_each(Index count, In in, const T* matrix, Index 
 // matrix += the sum over i < count of the outer product of left(i) and right(i).
 template <class Left, class Right>
 TREESKETCH_INLINE void add_outer_products(Index count, Left left, Right right, float* matrix,
-                                          Index height, Index width) {
-  // Every tile reads a chunk's vectors, and meanwhile fetches its share of the next chunk's.
-  constexpr Index kChunk = 32;
+                                          Index height, Index width, Lookahead& ahead) {
+  // Every tile reads all of a chunk's vectors, which must stay in the first-level cache.
+  constexpr Index kChunk = 48;
   for (Index begin = 0; begin < count; begin += kChunk) {
-    const Index end = lesser(begin + kChunk, count), next_end = lesser(end + kChunk, count);
+    const Index end = lesser(begin + kChunk, count);
     cover<float>(height, width, [&]<int Rows, int Vectors>(Index first, Index column) {
-      if (column == 0) {
-        const Index from = end + kChunk * first / height,
-                    to = end + kChunk * (first + Rows) / height;
-        for (Index ahead = from; ahead < lesser(to, next_end); ++ahead) {
-          prefetch(left(ahead), height);
-          prefetch(right(ahead), width);
-        }
-      }
+      const char* upcoming = ahead.take(end - begin, matrix);
       float* corner = matrix + first * width + column;
       Floats sums[Rows][Vectors];
 #pragma GCC unroll 8
@@ -92,6 +80,7 @@ TREESKETCH_INLINE void add_outer_products(Index count, Left left, Right right, f
         for (int v = 0; v < Vectors; ++v) sums[r][v] = load(corner + r * width + v * kFloatLanes);
       }
       for (Index i = begin; i < end; ++i) {
+        Lookahead::fetch(upcoming, i - begin);
         const float* factors = left(i) + first;
         const float* line = right(i) + column;
 #pragma GCC unroll 8

@@ -118,9 +118,20 @@ double LatentTrainer::differentiate(std::span<const Circuit* const> circuits, Us
   parallel_for(shape_.tree.size(), work + starts_.back(), [&](Index k, int worker) {
     float* gradient = gradients_[worker].reserve(largest_table_);
     for (Index i = 0; i < std::ssize(circuits); ++i) {
+      // Meanwhile, fetch the next circuit's vectors, and this circuit's share of what `use` reads.
+      const Index count = std::ssize(circuits), next = (i + 1) % count;
+      const NodePlan& plan = circuits[next]->plans[next == 0 ? k + 1 : k];
+      const float* numbers = workspaces_[next].numbers();
+      const Index share = (starts_[k + 1] - starts_[k]) / count, at = starts_[k] + i * share;
+      Lookahead ahead;
+      ahead.add(numbers + plan.beliefs, numbers + plan.end);
+      ahead.add(numbers + plan.outbox, numbers + plan.outbox_end);
+      for (const auto* held : {&tables_, &running_, &average_, &prior_}) {
+        ahead.add(held->data() + at, held->data() + at + share);
+      }
       const auto add = TREESKETCH_KERNEL(add_gradient);
       add(shape_.nodes[k], circuits[i]->plans[k], circuits[i]->view(), workspaces_[i].numbers(),
-          gradient);
+          gradient, ahead);
     }
     use(k, worker, gradient);
   });
