@@ -33,7 +33,7 @@ def em_rate(states, generator):
     circuits = trainer.compile(codes, None, ROWS_EACH)
     picks = np.arange(len(circuits)).reshape(-1, 2)
     sizes = np.tile([len(picks), 0.5, 0.1], (len(picks), 1))
-    # Three products for each message (up, down, counts), and two operations for each multiplication.
+    # Each message takes three products (up, down, counts), of two operations an entry.
     rate = gigaflops(6 * circuits.products, partial(trainer.take_steps, circuits, picks, sizes))
     assert abs(trainer.score(circuits) / ROWS / WIDTH + np.log(2)) < 0.02
     return rate

@@ -1,3 +1,5 @@
+import threading
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -5,7 +7,10 @@ import pytest
 
 import treesketch as ts
 from latent_reference import dense_law
+from treesketch import _core
 from treesketch.latent import budget
+from treesketch.latent.jobs import Jobs
+from treesketch.runtime import using_threads
 
 
 def clusters(count, seed, width=10, size=2):
@@ -156,7 +161,7 @@ def test_progress_bars_show_only_when_asked(rows, capsys):
         ({"states": 0}, ValueError, "states is 0"),
         ({"states": 2.5}, TypeError, "states is 2.5"),
         ({"states": 10**30}, ValueError, "pass at most"),
-        ({"states": 4096, "trees": 10**6}, ValueError, "fewer states or trees"),
+        ({"states": 4096, "trees": 4096}, ValueError, "fewer states or trees"),
         ({"trees": 0}, ValueError, "trees is 0"),
         ({"valid": np.empty((0, 10), int)}, ValueError, "valid has no rows"),
         ({"valid": np.zeros((5, 3), int)}, ValueError, "valid has 3 columns"),
@@ -167,3 +172,25 @@ def test_progress_bars_show_only_when_asked(rows, capsys):
 def test_bad_arguments_are_refused(rows, options, error, message):
     with pytest.raises(error, match=message):
         ts.fit_latent(rows, **options)
+
+
+def test_an_interrupted_fit_stops_its_other_runs():
+    jobs, started, ended = Jobs(), threading.Event(), threading.Event()
+
+    def interrupted():
+        started.wait()
+        raise KeyboardInterrupt
+
+    def endless():
+        try:
+            for _ in jobs.epochs(10**12, "EM", False):
+                started.set()
+        finally:
+            ended.set()
+
+    with using_threads(2):
+        if _core.thread_count() == 1:
+            pytest.skip("built without threads")
+        with pytest.raises(KeyboardInterrupt):
+            jobs.run([interrupted, endless])
+    assert ended.wait(30)

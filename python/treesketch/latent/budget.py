@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from treesketch import _core
 from treesketch.latent.layout import Layout
 from treesketch.ragged import Ints
 from treesketch.runtime import require_memory
@@ -34,10 +35,11 @@ def choose_states(plain: Layout, mass: float) -> Ints:
 
 def require_room(layout: Layout, rows: int, trees: int) -> None:
     """Refuse a fit whose training, or whose finished trees, would not fit in memory."""
+    runs = min(_core.thread_count(), 2 * trees)
     training = 32 * _padded_entries(layout) + 64 * layout.entries
     circuits = layout.tree.size * (16.0 * rows + 1500.0 * _padded(layout.states).max())
     require_memory(
-        training + circuits + 32 * layout.entries * trees,
+        runs * (training + circuits) + 32 * layout.entries * trees,
         f"fitting trees={trees} with states={layout.states.max()}",
         "Ask for fewer states or trees, or merge rare categories.",
     )

@@ -17,6 +17,7 @@ from treesketch.counting import Crossings, group_sizes
 from treesketch.latent.layout import Layout
 from treesketch.latent.starts import Tables, backed_off
 from treesketch.ragged import Array, Floats, Ints, Ragged
+from treesketch.sketches.variables import missed_pairs
 from treesketch.table import InMemory, Rows
 from treesketch.tree import Tree
 
@@ -34,34 +35,38 @@ class Carriers:
         self._depths = [0] * tree.size
         for node in tree.order[1:].tolist():
             self._depths[node] = self._depths[self._parents[node]] + 1
-        self.held: list[list[int]] = [[] for _ in range(tree.size)]
+        self._states = np.ones(tree.size, dtype=np.int64)
+        self._held: list[list[int]] = [[] for _ in range(tree.size)]
 
     def add_loops(self, pairs: list[tuple[float, int, int]], most_states: Ints) -> bool:
         """Close the loops that pay best, no two through one node. Returns whether any paid.
 
         A pair comes with the log-likelihood that it promises, which must exceed its new parameters.
         """
+        spare = (most_states // self._states).tolist()
+        parameters = (self._states * [math.comb(size, 2) for size in self._sizes]).tolist()
         offers = []
         for promise, a, b in pairs:
             between, ends = self._route(a, b)
             for column in ends:
-                hosts = [node for node in between if column not in self.held[node]]
-                states = np.array([self._states(node) for node in hosts]) * self._sizes[column]
-                if hosts and (states <= most_states[hosts]).all():
-                    price = states @ [math.comb(self._sizes[node], 2) for node in hosts] + 1
+                hosts = [node for node in between if column not in self._held[node]]
+                size = self._sizes[column]
+                if hosts and min(map(spare.__getitem__, hosts)) >= size:
+                    price = size * sum(map(parameters.__getitem__, hosts)) + 1
                     if promise > price:
                         offers.append((-promise / price, column, hosts))
         taken: set[int] = set()
         for _, column, hosts in sorted(offers):
             if taken.isdisjoint(hosts):
                 taken.update(hosts)
+                self._states[hosts] *= self._sizes[column]
                 for node in hosts:
-                    self.held[node].append(column)
+                    self._held[node].append(column)
         return bool(taken)
 
     def count(self, dataset: InMemory) -> Tables:
         """The model in which every state is the joint value of the columns held."""
-        own = [[node, *held] for node, held in enumerate(self.held)]
+        own = [[node, *held] for node, held in enumerate(self._held)]
         above = [[] if parent < 0 else own[parent] for parent in self._parents]
         fresh = [[k for k in a if k not in b] for a, b in zip(own, above, strict=True)]
         nodes = np.arange(len(own))
@@ -70,8 +75,7 @@ class Carriers:
         heights, widths = group_sizes(groups, dataset.schema.sizes).astype(np.int64).reshape(2, -1)
         laws = Ragged(counts.starts, backed_off(counts.values, heights, widths))
         parts = zip(laws.split(), above, fresh, own, strict=True)
-        states = np.array([self._states(node) for node in range(len(own))], dtype=np.int32)
-        layout = Layout(self._tree, dataset.schema.sizes, states)
+        layout = Layout(self._tree, dataset.schema.sizes, self._states.copy())
         return Tables(layout, Ragged.of_arrays(self._table(*part) for part in parts).values)
 
     def _table(self, laws: Floats, above: list[int], fresh: list[int], own: list[int]) -> Floats:
@@ -88,9 +92,6 @@ class Carriers:
         table[np.arange(len(laws)) // width, state] = laws
         return table
 
-    def _states(self, node: int) -> int:
-        return math.prod(self._sizes[k] for k in self.held[node])
-
     def _route(self, a: int, b: int) -> tuple[list[int], list[int]]:
         """The nodes between a and b, and the ends to carry: an ancestor, or else either."""
         passed, x, y = [], a, b
@@ -106,15 +107,27 @@ class Carriers:
 def carrying_starts(
     dataset: InMemory,
     model: Tables,
-    information: Array,
+    information: Array | None,
     most_states: Ints,
     generator: np.random.Generator,
 ) -> Iterator[Tables]:
-    """From a tree model, ever richer ones, each closing the loops that the last one left open."""
-    carriers = Carriers(model.layout.tree, dataset.schema.sizes)
-    while carriers.add_loops(_unexplained(dataset, model, information, generator), most_states):
+    """From a tree model, ever richer ones, each closing the loops that the last one left open.
+
+    The first has the pairs that the automatic sketch finds. The others need the `information` of
+    all pairs.
+    """
+    tree = model.layout.tree
+    carriers = Carriers(tree, dataset.schema.sizes)
+    missed = missed_pairs(dataset.schema, dataset.rows, tree)
+    worst = slice(_PAIRS_PER_NODE * tree.size)
+    promises = (dataset.mass * missed.nats[worst]).tolist()
+    pairs = [
+        (gain, a, b) for gain, (a, b) in zip(promises, missed.pairs[worst].tolist(), strict=True)
+    ]
+    while carriers.add_loops(pairs, most_states):
         model = carriers.count(dataset)
         yield model
+        pairs = [] if information is None else _unexplained(dataset, model, information, generator)
 
 
 def _unexplained(

@@ -1,5 +1,6 @@
 """Fitting latent trees and mixtures of them."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from treesketch.arguments import Seed, fit_generator, whole_number
 from treesketch.chow_liu import pair_information
 from treesketch.latent.budget import choose_states, require_room, sample_size
+from treesketch.latent.jobs import Jobs
 from treesketch.latent.layout import Layout
 from treesketch.latent.mixture import Mixture, mix
 from treesketch.latent.model import LatentTree
@@ -14,7 +16,7 @@ from treesketch.latent.search import Search, refitted
 from treesketch.latent.starts import tree_start
 from treesketch.ragged import Array, Floats
 from treesketch.report import Report, Stopwatch
-from treesketch.runtime import using_threads, with_progress
+from treesketch.runtime import using_threads
 from treesketch.spanning import maximum_spanning_tree
 from treesketch.table import Categories, Dataset, InMemory, Rows, read_dataset
 from treesketch.tree import Tree
@@ -23,12 +25,12 @@ _HELD_OUT_SHARE = 0.1
 _HELD_OUT_SHARE_OF_FEW = 0.2
 _FEW_ROWS = 1000
 _FEWEST_HELD_OUT = 4
-# The sketch compares all pairs of columns, once a round.
-_MOST_SKETCHED_FEATURES = 8192
+# The sketch's later rounds compare all pairs of columns.
+_MOST_PAIRED_FEATURES = 8192
 _TREE_NOISE = 0.25
 _WEIGHT_STEPS = 20
 _WEIGHT_PRIOR = 10  # rows for each member
-_MOST_STATES = 4096
+_LARGEST_COUNT = 4096  # of states, and of trees
 
 
 class Split(NamedTuple):
@@ -70,11 +72,8 @@ def fit_latent(
     >>> report.held_out_log_likelihood > report.candidates["tree"] + 0.3
     True
     """
-    if states is not None:
-        states = whole_number("states", states, 1)
-        if states > _MOST_STATES:
-            raise ValueError(f"states is {states}; pass at most {_MOST_STATES}.")
-    trees = whole_number("trees", trees, 1)
+    states = None if states is None else _count("states", states)
+    trees = _count("trees", trees)
     generator = fit_generator(seed)
     watch = Stopwatch()
     with using_threads(threads):
@@ -83,23 +82,26 @@ def fit_latent(
             schema = dataset.schema
             given = None if tree is None else Tree.of_graph(tree, schema)
             split = _split(dataset, valid, generator)
-        with watch.stage("tree"):
-            sketched = schema.sizes.sum() <= _MOST_SKETCHED_FEATURES and states != 1
-            needed = sketched or given is None
+        with watch.stage("pairs"):
+            paired = schema.sizes.sum() <= _MOST_PAIRED_FEATURES and states != 1
+            needed = paired or given is None
             information = pair_information(split.training, progress) if needed else np.empty((0, 0))
+        jobs = Jobs()
         search = Search(
             split.training,
             split.held_out,
-            information if sketched else None,
-            generator,
-            watch,
+            information if paired else None,
+            jobs,
             progress if trees == 1 else False,
         )
-        fitted = []
-        for member in with_progress(range(trees), "trees", progress if trees > 1 else False):
-            with watch.stage("tree"):
-                rooted = given or _spanning_tree(information, generator if member else None)
-            fitted.append(_fit_member(search, dataset, split, rooted, states, trees))
+
+        def fit_member(member: int, generator: np.random.Generator) -> tuple[LatentTree, Floats]:
+            rooted = given or _spanning_tree(information, generator if member else None)
+            return _fit_tree(search, dataset, split, rooted, states, trees, generator)
+
+        with watch.stage("train"):
+            members = [partial(fit_member, *pair) for pair in enumerate(generator.spawn(trees))]
+            fitted = jobs.run(members, "trees", progress if trees > 1 else False)
     shared = {"rows": dataset.size, "held_out_rows": split.held_out.size, "seconds": watch.seconds}
     if trees > 1:
         return _mixture(fitted, split.held_out, shared)
@@ -108,9 +110,17 @@ def fit_latent(
     return model
 
 
+def _count(name: str, value: int) -> int:
+    value = whole_number(name, value, 1)
+    if value > _LARGEST_COUNT:
+        raise ValueError(f"{name} is {value}; pass at most {_LARGEST_COUNT}.")
+    return value
+
+
 def _split(dataset: Dataset, valid: Any, generator: np.random.Generator) -> Split:
     schema = dataset.schema
-    sample = dataset.sample(sample_size(len(schema.columns)), generator)
+    most = sample_size(len(schema.columns))
+    sample = dataset.sample(most, generator)
     if sample.mass == 0:
         raise ValueError("nearly every weight is 0; leave out the rows that have no weight.")
     is_whole = sample.size == dataset.size
@@ -118,6 +128,7 @@ def _split(dataset: Dataset, valid: Any, generator: np.random.Generator) -> Spli
         held_out = schema.encode(schema.read(valid, "valid"))
         if held_out.size == 0:
             raise ValueError("valid has no rows; pass at least one, or leave it out.")
+        held_out = InMemory(schema, held_out).sample(most, generator)
         return Split(InMemory(schema, sample), held_out, None, is_whole)
     share = _HELD_OUT_SHARE_OF_FEW if sample.mass < _FEW_ROWS else _HELD_OUT_SHARE
     training, held_out = sample.split(share, generator)
@@ -135,8 +146,14 @@ def _spanning_tree(information: Array, generator: np.random.Generator | None) ->
     return Tree.of_edges(width, maximum_spanning_tree(information, np.full(width, width)))
 
 
-def _fit_member(
-    search: Search, dataset: Dataset, split: Split, tree: Tree, states: int | None, trees: int
+def _fit_tree(
+    search: Search,
+    dataset: Dataset,
+    split: Split,
+    tree: Tree,
+    states: int | None,
+    trees: int,
+    generator: np.random.Generator,
 ) -> tuple[LatentTree, Floats]:
     """One tree, and the log-probability of each held-out row before those joined the counts."""
     plain = Layout.plain(tree, dataset.schema.sizes)
@@ -148,12 +165,12 @@ def _fit_member(
         most = choose_states(plain, split.training.mass)
     if most.max() > 1:
         require_room(plain.widened(most), split.training.size, trees)
-    with search.watch.stage("tree"):
-        base = tree_start(split.training, tree)
-    candidates = search.candidates(base, most, always_train=states is not None)
-    chosen = search.choose(candidates)
-    with search.watch.stage("refit"):
-        tables = chosen.tables if split.is_whole else refitted(chosen, base, dataset, split.unseen)
+    base = tree_start(split.training, tree)
+    candidates = search.candidates(base, most, generator)
+    # Whoever asks for a number of states gets a model that was trained with them.
+    trained = [candidate for candidate in candidates if candidate.history]
+    chosen = search.choose(trained if states is not None and trained else candidates)
+    tables = chosen.tables if split.is_whole else refitted(chosen, base, dataset, split.unseen)
     report = Report(
         start=chosen.name,
         states=int(tables.layout.states.max()),

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from treesketch import _core
+from treesketch.cores import read_cores
 from treesketch.latent.layout import Layout
+from treesketch.latent.network import network_cores
 from treesketch.model import Model
 from treesketch.ragged import Floats, Ints, Ragged
 from treesketch.report import Report
 from treesketch.storage import State, stored
 from treesketch.table import Column, Rows, Schema
 from treesketch.tree import Tree
+from treesketch.ttns import TTNS
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -88,6 +91,12 @@ class LatentTree(Model, kind="latent_tree"):
     def states(self) -> dict[Column, int]:
         """The number of hidden states beside each column."""
         return dict(zip(self.columns, self._layout.states.tolist(), strict=True))
+
+    def to_ttns(self) -> TTNS:
+        """The same law as a tensor network. Refused where a node's core would be too large."""
+        tree, schema = self._layout.tree, self._schema
+        cores = network_cores(self._layout, self._values, self.columns)
+        return TTNS._of(schema, tree, read_cores(cores, tree, schema, "cores"))
 
     def __repr__(self) -> str:
         return (

@@ -2,18 +2,21 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from treesketch.latent.carrying import carrying_starts
+from treesketch.latent.jobs import Jobs
 from treesketch.latent.starts import Tables, sticky_start, tree_start
 from treesketch.latent.training import Learner, Shrinkage
 from treesketch.ragged import Array, Floats, Ints
-from treesketch.report import Stopwatch
 from treesketch.table import Dataset, InMemory, Rows
 
 _MOST_ROUNDS = 8
+_MOST_EPOCHS = 100
 # EM is also run from the sketch where counting alone won this share of what EM won.
 _PROMISING = 0.7
 _FREE = Shrinkage(strength=0.2, tie=0.0)
@@ -34,33 +37,35 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """`information` is that of every pair of columns, or None to go without the sketch."""
+    """`information` is that of every pair of columns, where there are few enough to have it."""
 
     training: InMemory
     held_out: Rows
     information: Array | None
-    generator: np.random.Generator
-    watch: Stopwatch
+    jobs: Jobs
     progress: bool | None
 
-    def candidates(self, base: Tables, states: Ints, always_train: bool) -> list[Candidate]:
+    def candidates(
+        self, base: Tables, states: Ints, generator: np.random.Generator
+    ) -> list[Candidate]:
         """The tree model `base`, then what the starts make of it within `states`."""
         plain = self._scored("tree", base)
         if base.layout.widened(states).states.max() == 1:
             return [plain]
-        with self.watch.stage("sketch"):
-            counted = self._counted(plain, states)
-        with self.watch.stage("em"):
-            blind = tree_start(self.training, base.layout.tree, independent=True)
-            trained = [
-                self._trained("sticky", base, base, states, _FREE),
-                self._trained("tied", blind, blind, states, _TIED),
+        counted = self._counted(plain, states, generator)
+        blind = tree_start(self.training, base.layout.tree, independent=True)
+        first, second = generator.spawn(2)
+        trained = self.jobs.run(
+            [
+                partial(self._trained, "sticky", base, base, states, _FREE, first),
+                partial(self._trained, "tied", blind, blind, states, _TIED, second),
             ]
-            leader = max(candidate.score for candidate in trained)
-            if counted and counted[-1].score - plain.score >= _PROMISING * (leader - plain.score):
-                start = _seed_among(counted, leader, states)
-                trained.append(self._trained("combined", start.tables, base, states, _FREE))
-        return trained if always_train else [plain, *counted[-1:], *trained]
+        )
+        leader = max(candidate.score for candidate in trained)
+        if counted and counted[-1].score - plain.score >= _PROMISING * (leader - plain.score):
+            start = _seed_among(counted, leader, states).tables
+            trained.append(self._trained("combined", start, base, states, _FREE, generator))
+        return [plain, *counted[-1:], *trained]
 
     def choose(self, candidates: list[Candidate]) -> Candidate:
         """The smallest model whose score is within one standard error of the best."""
@@ -77,30 +82,32 @@ class Search:
         log_probs = tables.law().log_prob(self.held_out.codes)
         return Candidate(name, tables, log_probs, self.held_out.mean(log_probs))
 
-    def _counted(self, plain: Candidate, states: Ints) -> list[Candidate]:
+    def _counted(
+        self, plain: Candidate, states: Ints, generator: np.random.Generator
+    ) -> list[Candidate]:
         """The starts from the sketch, for as long as each is better than the last."""
         found = [plain]
-        if self.information is not None:
-            starts = carrying_starts(
-                self.training, plain.tables, self.information, states, self.generator
-            )
-            for tables in starts:
-                candidate = self._scored("sketch", tables)
-                if candidate.score <= found[-1].score:
-                    break
-                found.append(candidate)
-                if len(found) > _MOST_ROUNDS:
-                    break
+        starts = carrying_starts(self.training, plain.tables, self.information, states, generator)
+        for tables in islice(starts, _MOST_ROUNDS):
+            candidate = self._scored("sketch", tables)
+            if candidate.score <= found[-1].score:
+                break
+            found.append(candidate)
         return found[1:]
 
     def _trained(
-        self, name: str, start: Tables, base: Tables, states: Ints, shrinkage: Shrinkage
+        self,
+        name: str,
+        start: Tables,
+        base: Tables,
+        states: Ints,
+        shrinkage: Shrinkage,
+        generator: np.random.Generator,
     ) -> Candidate:
-        learner = Learner(sticky_start(start, states, self.generator), base.values, shrinkage)
-        counts, shrinkage, history = learner.train(
-            self.training.rows, self.held_out, self.generator, self.progress
-        )
-        learner = replace(learner, shrinkage=shrinkage)
+        learner = Learner(sticky_start(start, states, generator), base.values, shrinkage)
+        epochs = self.jobs.epochs(_MOST_EPOCHS, f"EM, {name}", self.progress)
+        counts, tuned, history = learner.train(self.training.rows, self.held_out, epochs, generator)
+        learner = replace(learner, shrinkage=tuned)
         candidate = self._scored(name, learner.estimate(counts))
         return candidate._replace(learner=learner, counts=counts, history=tuple(history))
 

@@ -1,6 +1,7 @@
 """Mini-batch EM with early stopping."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -10,7 +11,6 @@ import numpy as np
 from treesketch import _core
 from treesketch.latent.starts import Tables
 from treesketch.ragged import Floats
-from treesketch.runtime import with_progress
 from treesketch.table import Rows
 
 _FIRST_RATE = 0.6
@@ -19,7 +19,6 @@ _PATIENCE = 2  # epochs without progress before a cut
 _PROGRESS = 1e-4  # the least gain that counts, relative to the log-likelihood
 _FALLS = 3  # in a row, which end the run
 _MOST_DOUBLINGS = 5
-_MOST_EPOCHS = 100
 _FEWEST_STEPS = 6
 
 
@@ -62,7 +61,7 @@ class Learner:
         return self.start._replace(values=trainer.tables())
 
     def train(
-        self, rows: Rows, held_out: Rows, generator: np.random.Generator, progress: bool | None
+        self, rows: Rows, held_out: Rows, epochs: Iterable[int], generator: np.random.Generator
     ) -> Trained:
         """Run until the held-out likelihood stops rising.
 
@@ -80,7 +79,7 @@ class Learner:
 
         history: list[float] = []
         rate, stalled = _FIRST_RATE, 0
-        for epoch in with_progress(range(_MOST_EPOCHS), "EM", progress):
+        for epoch in epochs:
             order = np.concatenate([generator.permutation(len(circuits)) for _ in range(passes)])
             # The first steps are plain means, so that the counts do not start from zero.
             mean = 1 / (epoch * steps + np.arange(1, steps + 1))

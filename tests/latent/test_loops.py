@@ -1,0 +1,61 @@
+"""Loops that only the start from the sketch finds, and the way back to a tensor network."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import treesketch as ts
+from latent_reference import dense_law, random_latent_tree
+from treesketch.latent import fit
+
+
+def ring_rows(count, width, seed, flip=0.12):
+    """Ising spins on a ring, by rejecting open chains, and their mean log-probability."""
+    flips = np.random.default_rng(seed).random((3 * count, width)) < flip
+    flips = flips[flips.sum(axis=1) % 2 == 0][:count]
+    signs = np.random.default_rng(seed + 1).random((count, 1)) < 0.5
+    even = (1 + (1 - 2 * flip) ** width) / 2
+    log_probs = np.where(flips, np.log(flip), np.log1p(-flip)).sum(axis=1) - np.log(2 * even)
+    return np.logical_xor.accumulate(flips, axis=1) ^ signs, log_probs.mean()
+
+
+@pytest.mark.parametrize("all_pairs", [True, False])
+@pytest.mark.parametrize("states", [None, 2])
+def test_a_ring_is_closed_given_only_the_path(all_pairs, states, monkeypatch):
+    if not all_pairs:
+        monkeypatch.setattr(fit, "_MOST_PAIRED_FEATURES", 0)
+    rows, (test, best) = ring_rows(4000, 30, seed=0)[0], ring_rows(10_000, 30, seed=2)
+    model = ts.fit_latent(rows, nx.path_graph(30), states)
+    assert best - model.log_prob(test).mean() < 0.03
+    assert best - ts.fit_graphical(rows, nx.path_graph(30)).log_prob(test).mean() > 0.25
+    assert model.report.states == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overlapping_loops_are_closed_across_branches(seed):
+    rng = np.random.default_rng(seed)
+    tree = nx.balanced_tree(2, 2)
+    edges = [*tree.edges, (3, 6), (4, 5), (0, 4)]
+    sizes = rng.integers(2, 4, size=7)
+    factors = [x for a, b in edges for x in (rng.lognormal(size=sizes[[a, b]]), [a, b])]
+    law = np.einsum(*factors, range(7))
+    law /= law.sum()
+    model = ts.fit_latent(np.argwhere(law), tree, counts=rng.multinomial(10**7, law.ravel()))
+    assert model.report.candidates["sketch"] > model.report.candidates["tree"]
+    assert (law * np.log(law / dense_law(model))).sum() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_network_is_the_same_law(seed):
+    rng = np.random.default_rng(seed)
+    width = 1 + seed
+    model = random_latent_tree(rng, rng.integers(1, 4, width), rng.integers(1, 4, width), 0.2)
+    network = model.to_ttns()
+    assert nx.utils.edges_equal(network.tree.edges, model.tree.edges)
+    np.testing.assert_allclose(network.to_dense(), dense_law(model), atol=1e-15)
+
+
+def test_a_core_with_a_hundred_bonds_is_refused():
+    model = ts.fit_graphical(np.random.default_rng(0).random((50, 101)) < 0.5, nx.star_graph(100))
+    with pytest.raises(ValueError, match=r"column 0 with 100 neighbours.*max_degree"):
+        model.to_ttns()
