@@ -25,9 +25,8 @@ void register_ttns(py::module_& module) {
              return per_row(codes, 2, [&](double* out) { chain.evaluate(codes, out); });
            })
       .def("score",
-           [](const Chain& chain, const Codes& codes, const std::vector<double>& floors) {
-             return per_row(codes, std::ssize(floors) + 1,
-                            [&](double* out) { chain.score(codes, floors, out); });
+           [](const Chain& chain, const Codes& codes, double floor) {
+             return per_row(codes, 2, [&](double* out) { chain.score(codes, floor, out); });
            })
       .def("posteriors",
            [](const Chain& chain, const Codes& codes, const Array<int>& columns) {

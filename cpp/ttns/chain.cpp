@@ -143,13 +143,8 @@ void Chain::evaluate(const Codes& codes, double* out) const {
   run(codes, {.question = Question::evaluate, .looks_ahead = true, .out = out, .width = 2});
 }
 
-void Chain::score(const Codes& codes, std::span<const double> floors, double* out) const {
-  if (floors.empty() || floors.size() > kMostFloors) throw std::invalid_argument("too many floors");
-  run(codes, {.question = Question::score,
-              .floors = floors.data(),
-              .floor_count = static_cast<int>(floors.size()),
-              .out = out,
-              .width = std::ssize(floors) + 1});
+void Chain::score(const Codes& codes, double floor, double* out) const {
+  run(codes, {.question = Question::score, .floor = floor, .out = out, .width = 2});
 }
 
 void Chain::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
@@ -170,7 +165,7 @@ Codes Chain::complete(const Codes& codes, double floor, std::uint64_t seed) cons
   Codes drawn(sizes_, codes.rows());
   run(codes, {.question = Question::draw,
               .looks_ahead = any_observed(codes),
-              .floors = &floor,
+              .floor = floor,
               .drawn = drawn.view(),
               .seed = seed});
   return drawn;

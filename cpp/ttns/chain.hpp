@@ -17,7 +17,7 @@ class Chain {
 
   // See SweepTask::out for what each writes. Posteriors are the network's own, unguarded.
   void evaluate(const Codes& codes, double* out) const;
-  void score(const Codes& codes, std::span<const double> floors, double* out) const;
+  void score(const Codes& codes, double floor, double* out) const;
   void posteriors(const Codes& codes, std::span<const int> columns, double* out) const;
   Codes complete(const Codes& codes, double floor, std::uint64_t seed) const;
 

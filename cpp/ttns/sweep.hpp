@@ -5,7 +5,6 @@
 
 namespace treesketch {
 
-inline constexpr int kMostFloors = 8;
 // Tables that are looked up by category may be read this many entries past their end.
 inline constexpr int kLookupSlack = 32;
 
@@ -54,10 +53,9 @@ struct SweepTask {
   CodesView codes = {};
   // Whether observed cells are contracted in before the walk; if not, all ahead is summed out.
   bool looks_ahead = false;
-  const double* floors = nullptr;
-  int floor_count = 0;
-  // evaluate: (sign, log) a row. score: a row's log-probability at each floor, then the number of
-  // cells where the first floor acted. posteriors: `width` numbers a row.
+  double floor = 0;
+  // evaluate: (sign, log) a row. score: a row's log-probability, then the number of
+  // cells where the floor acted. posteriors: `width` numbers a row.
   double* out = nullptr;
   Index width = 0;
   const Index* offsets = nullptr;  // posteriors: each column's place in a row of `out`, or -1

@@ -10,8 +10,10 @@ using namespace simd;
 
 constexpr int kRowsPerVector = kLanes<double>;
 constexpr double kLog2 = 0.6931471805599453;
-// Conditioning a guarded network on a value this improbable would leave only rounding.
-constexpr double kCollapse = 1e-9;
+// Conditioning on a value divides by its c. Below this share of the floor that would amplify the
+// network's noise more than it informs, so the walk goes on as if the value were unobserved.
+constexpr double kTrusted = 0.5;
+constexpr double kRounding = 1e-9;
 
 template <int Width>
 class Sweep {
@@ -35,11 +37,8 @@ class Sweep {
 
   void run(Index row) {
     row_ = row;
-    for (int f = 0; f < task_.floor_count; ++f) {
-      mantissas_[f] = messages_.one;
-      exponents_[f] = {};
-    }
-    acted_ = {};
+    mantissa_ = messages_.one;
+    exponent_ = acted_ = {};
     messages_.kept[plan_.nodes[plan_.order[0]].down] = messages_.one;
     if (task_.looks_ahead) gather_evidence();
     if (task_.question == Question::evaluate) return;
@@ -53,10 +52,8 @@ class Sweep {
     }
     if (task_.question != Question::score) return;
     each_row([&](double* out, int v, int lane) {
-      for (int f = 0; f < task_.floor_count; ++f) {
-        out[f] = __builtin_log(mantissas_[f][v][lane]) + kLog2 * exponents_[f][v][lane];
-      }
-      out[task_.floor_count] = acted_[v][lane];
+      out[0] = __builtin_log(mantissa_[v][lane]) + kLog2 * exponent_[v][lane];
+      out[1] = acted_[v][lane];
     });
   }
 
@@ -198,13 +195,18 @@ class Sweep {
     return chosen;
   }
 
-  // Goes on as if a value were unobserved where conditioning on it would collapse the message.
-  void condition(const SweepNode& node, const Reals& conditional, const Indices& among) {
-    const double least = node.guard != nullptr ? kCollapse : 0;
+  Reals guarded_total(const SweepNode& node) const {
+    Reals total{};
+    for (int x = 0; x < node.size; ++x)
+      TREESKETCH_EACH(v) total[v] += max(network_[x][v], task_.floor * tree_[x][v]);
+    return total;
+  }
+
+  // Chooses the slice that later values see, given c and t at the value of the rows `among`.
+  void condition(const SweepNode& node, const Reals& c, const Reals& t, const Indices& among) {
     TREESKETCH_EACH(v) {
-      const Longs collapses = among[v] & (magnitude(conditional[v]) <= least);
-      slices_[node.column][v] =
-          collapses ? splat<std::int64_t>(node.size) : values_[node.column][v];
+      const Longs skips = among[v] & (magnitude(c[v]) <= kTrusted * task_.floor * t[v]);
+      slices_[node.column][v] = skips ? splat<std::int64_t>(node.size) : values_[node.column][v];
     }
   }
 
@@ -212,22 +214,17 @@ class Sweep {
     find_conditionals(node);
     const Reals c = at_value(node, network_);
     const Reals t = at_value(node, tree_);
+    const Reals total = guarded_total(node);
     Indices observed;
-    TREESKETCH_EACH(v) observed[v] = values_[node.column][v] != node.size;
-    condition(node, c, observed);
-    for (int f = 0; f < task_.floor_count; ++f) {
-      const double floor = task_.floors[f];
-      Reals total{};
-      for (int x = 0; x < node.size; ++x)
-        TREESKETCH_EACH(v) total[v] += max(network_[x][v], floor * tree_[x][v]);
-      TREESKETCH_EACH(v) {
-        mantissas_[f][v] *= observed[v] ? max(c[v], floor * t[v]) / total[v] : splat(1.0);
-        const Longs exponent = exponent_of(magnitude(mantissas_[f][v]));
-        mantissas_[f][v] *= inverse_power(exponent);
-        exponents_[f][v] += exponent;
-        if (f == 0) acted_[v] -= observed[v] & (total[v] > 1 + kCollapse);
-      }
+    TREESKETCH_EACH(v) {
+      observed[v] = values_[node.column][v] != node.size;
+      mantissa_[v] *= observed[v] ? max(c[v], task_.floor * t[v]) / total[v] : splat(1.0);
+      const Longs exponent = exponent_of(magnitude(mantissa_[v]));
+      mantissa_[v] *= inverse_power(exponent);
+      exponent_[v] += exponent;
+      acted_[v] -= observed[v] & (total[v] > 1 + kRounding);
     }
+    condition(node, c, t, observed);
     for (int x = 0; any_missing(node.column) && x < node.size; ++x) {
       TREESKETCH_EACH(v) {
         const Doubles certain = values_[node.column][v] == x ? splat(1.0) : Doubles{};
@@ -238,22 +235,21 @@ class Sweep {
 
   void draw(const SweepNode& node) {
     find_conditionals(node);
-    Reals total{};
-    for (int x = 0; x < node.size; ++x) {
-      TREESKETCH_EACH(v)
-      tree_[x][v] = total[v] += max(network_[x][v], task_.floors[0] * tree_[x][v]);
-    }
+    const Reals total = guarded_total(node);
     const std::uint64_t key = random_bits<Word>(task_.seed, node.column);
     Indices missing;
     TREESKETCH_EACH(v) {
       const Words bits = random_bits(key, iota<Word>() + Word(row_ + v * kRowsPerVector));
-      const Doubles point = (Doubles(bits >> 12 | Words(splat(1.0))) - 1) * total[v];
+      Doubles left = (Doubles(bits >> 12 | Words(splat(1.0))) - 1) * total[v];
       Longs value{};
-      for (int x = 0; x + 1 < node.size; ++x) value -= tree_[x][v] <= point;
+      for (int x = 0; x + 1 < node.size; ++x) {
+        left -= max(network_[x][v], task_.floor * tree_[x][v]);
+        value -= left >= 0;
+      }
       missing[v] = values_[node.column][v] == node.size;
       values_[node.column][v] = missing[v] ? value : values_[node.column][v];
     }
-    condition(node, at_value(node, network_), missing);
+    condition(node, at_value(node, network_), at_value(node, tree_), missing);
   }
 
   void write_drawn(const SweepNode& node) const {
@@ -282,8 +278,8 @@ class Sweep {
   Reals *network_, *tree_, *beliefs_;
   Indices *values_, *slices_;
   Index row_ = 0;
-  Reals mantissas_[kMostFloors];
-  Indices exponents_[kMostFloors], acted_;
+  Reals mantissa_;
+  Indices exponent_, acted_;
 };
 
 template <int Width>

@@ -65,12 +65,15 @@ def guarded_law(dense, tree, root, data, floor):
         pending += sorted((w for w in parent if parent[w] == order[-1]), reverse=True)
     law = np.ones(dense.shape)
     for row in ref.all_rows(dense.shape):
-        for step, k in enumerate(order):
-            c = ref.margin(dense, order[: step + 1])[tuple(row[order[:step]])]
+        trusted = []
+        for k in order:
+            c = ref.margin(dense, [*trusted, k])[tuple(row[trusted])]
             alike = data[data[:, parent[k]] == row[parent[k]]] if k in parent else data
             t = np.bincount(alike[:, k], minlength=len(c)) + 1
             q = np.maximum(c / c.sum(), floor * t / t.sum())
             law[tuple(row)] *= q[row[k]] / q.sum()
+            if abs(c[row[k]] / c.sum()) > 0.5 * floor * t[row[k]] / t.sum():
+                trusted.append(k)
     return law
 
 

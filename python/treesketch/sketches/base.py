@@ -95,7 +95,8 @@ class PaperSketch(Sketch, ABC):
 def tensor_entries(tree: Tree, sizes: Ints | Floats, axes: Ints | Floats) -> Floats:
     """The size of each node's tensor, given one axis length for each of `tree.neighbours`."""
     slots = Ragged(tree.neighbours.starts, np.arange(len(axes)))
-    return np.minimum(group_sizes(slots, axes), 1e300) * sizes
+    entries: Floats = np.minimum(group_sizes(slots, axes), 1e300) * sizes
+    return entries
 
 
 def require_room(tree: Tree, schema: Schema, axes: Ints | Floats, what: str) -> None:

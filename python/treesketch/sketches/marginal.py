@@ -113,12 +113,14 @@ class MarginalFeatures(OnePassFeatures):
         columns = np.insert(sides.values, node_starts[:-1], np.arange(tree.size))
         node_starts = node_starts + np.arange(tree.size + 1)
         halves = np.stack([node_starts[:-1], (node_starts[:-1] + node_starts[1:]) // 2], axis=1)
-        lengths = [np.diff(np.append(halves, len(columns))), sides.lengths, [0]]
+        lengths = [np.diff(np.append(halves, len(columns))), sides.lengths, np.zeros(1, int)]
         groups = Ragged(starts_of(np.concatenate(lengths)), np.concatenate([columns, sides.values]))
         firsts = 2 * np.arange(tree.size)
         self._nodes = Crossings.of_pairs(groups, firsts, firsts + 1)
         self._edges = Crossings.of_pairs(groups, 2 * tree.size + below, 2 * tree.size + above)
-        require_memory(32.0 * self._below @ self._above, "the edges' sketches", "Use smaller ones.")
+        require_memory(
+            float(32.0 * self._below @ self._above), "the edges' sketches", "Use smaller ones."
+        )
 
     def __call__(self, rows: Rows) -> Sums:
         return self._nodes(rows), self._edges(rows)

@@ -182,7 +182,7 @@ def _extended(cores: _core.Tensors, tree: Tree, schema: Schema) -> tuple[_core.T
         inside = wider[(slice(None), *[slice(1, None)] * bonds)]
         inside[:-1] = core * np.exp(-log)
         inside[-1] = inside[:-1].mean(axis=0)
-        wider[(slice(None), *[0] * bonds)] = 1
+        wider.reshape(len(wider), -1)[:, 0] = 1
         extended.append(wider)
     ranks = cores.below + (tree.parents >= 0)
     flat = Ragged.of_arrays(extended).values

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.ragged import Floats, Ints
+from treesketch.ragged import Array, Floats, Ints
 
 
 class Rows(NamedTuple):
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
         """The effective number of rows."""
         return float(self.size if self.weights is None else self.weights.sum())
 
-    def mean(self, values: Floats) -> float:
+    def mean(self, values: Array) -> float:
         """The weighted mean of one value per row."""
         if self.weights is None:
             return float(values.mean())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treesketch.arguments import native_seed
-from treesketch.graphical import edge_counts
+from treesketch.graphical import conditionals, edge_counts
 from treesketch.ragged import Ints, Ragged
 from treesketch.report import Report, Stopwatch
 from treesketch.sketches.auto import AutoFeatures, Budget
@@ -49,8 +49,9 @@ class Fitting:
     def sample(self, dataset: Dataset) -> Rows:
         return dataset.sample(max(_LEAST_SAMPLE, _SAMPLE_CELLS // self.tree.size), self.generator)
 
-    def guard(self, counts: Ragged, backoff: float | None = None) -> Guard:
-        return Guard.of_counts(self.tree, self.schema.sizes, counts, backoff)
+    def guard(self, counts: Ragged, smoothing: float = 1.0) -> Guard:
+        sizes = self.schema.sizes
+        return Guard(self.tree, sizes, conditionals(counts, self.tree, sizes, smoothing).values)
 
     def model(self, solution: Solution, guard: Guard, **findings: Any) -> TTNS:
         findings |= solution.findings(self.tree, self.schema)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from treesketch import _core
-from treesketch.graphical import conditionals, parent_sizes
-from treesketch.ragged import Floats, Ints, Ragged, starts_of
+from treesketch.graphical import parent_sizes
+from treesketch.ragged import Floats, Ints, Ragged
 from treesketch.tree import Tree
 
 # The floor where no rows are held out to choose one.
@@ -23,21 +23,6 @@ class Guard:
     def __init__(self, tree: Tree, sizes: Ints, tables: Floats, floor: float = math.inf) -> None:
         self.tree, self.sizes, self.tables, self.floor = tree, sizes, tables, floor
 
-    @classmethod
-    def of_counts(
-        cls, tree: Tree, sizes: Ints, counts: Ragged, backoff: float | None = None
-    ) -> "Guard":
-        """Add-one smoothing, or `backoff` rows for each category, shared out as the column is."""
-        if backoff is None:
-            return cls(tree, sizes, conditionals(counts, tree, sizes).values)
-        column = np.repeat(np.arange(tree.size), counts.lengths)
-        value = (np.arange(len(column)) - counts.starts[column]) % sizes[column]
-        category = starts_of(sizes)[column] + value
-        seen = np.bincount(category, counts.values) + 0.5
-        share = seen[category] / np.add.reduceat(seen, starts_of(sizes)[:-1])[column]
-        padded = Ragged(counts.starts, counts.values + backoff * sizes[column] * share)
-        return cls(tree, sizes, conditionals(padded, tree, sizes, 0.0).values)
-
     def at(self, floor: float) -> "Guard":
         return Guard(self.tree, self.sizes, self.tables, floor)
 
@@ -49,7 +34,7 @@ class Guard:
     def as_cores(self, caps: Ints, counts: Ragged) -> _core.Tensors:
         """The tree model as non-negative cores. A bond carries the value of its smaller end.
 
-        Where that exceeds the edge's cap, it carries the parent's commonest values and pools the rest.
+        Past the edge's cap, it carries the parent's commonest values and pools the rest.
         """
         heights = parent_sizes(self.tree, self.sizes)
         ranks = np.minimum(np.minimum(heights, self.sizes), caps)

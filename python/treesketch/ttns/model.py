@@ -112,7 +112,7 @@ class TTNS(Model, kind="ttns"):
     @overload
     def evaluate(self, rows: Any, *, log: Literal[True]) -> tuple[Floats, Floats]: ...
     def evaluate(self, rows: Any, *, log: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The raw signed values, with missing cells summed out; with `log`, signs and logarithms."""
+        """The raw signed values, with missing cells summed out; with `log`, signs and logs."""
         signs, logs = self._chain.evaluate(self._schema.encode(self._schema.read(rows)).codes).T
         return (signs, logs) if log else signs * np.exp(logs)
 
@@ -133,8 +133,8 @@ class TTNS(Model, kind="ttns"):
     def truncate(self, rank: Rank = None, tolerance: float | None = None) -> TTNS:
         """The network at lower ranks: at most `rank`, and the least that `tolerance` allows.
 
-        `tolerance` bounds the relative ℓ2 error that it adds. The result's `report.truncation_error`
-        is that error, and `report.dropped` each edge's share. A fitted network keeps its guard.
+        `tolerance` bounds the relative ℓ2 error that it adds. In the result's report,
+        `truncation_error` is that error and `dropped` each edge's share. A guard is kept.
         """
         allowed = 0.0 if tolerance is None else real_number("tolerance", tolerance, 0, closed=True)
         ranks = read_ranks(rank, self._tree, self._schema, partial=True)
@@ -168,7 +168,7 @@ class TTNS(Model, kind="ttns"):
     def _log_prob(self, rows: Rows) -> Floats:
         if law := self._tree_law:
             return law.log_prob(rows.codes)
-        return self._chain.score(rows.codes, [self._floor])[:, 0].copy()
+        return self._chain.score(rows.codes, self._floor)[:, 0].copy()
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
         if law := self._tree_law:
@@ -183,7 +183,8 @@ class TTNS(Model, kind="ttns"):
         least = self._floor * self._guard.law.posteriors(rows.codes, columns) if self._guard else 0
         np.maximum(laws, least, out=laws)
         totals = np.repeat(np.add.reduceat(laws, starts_of(sizes)[:-1], axis=1), sizes, axis=1)
-        return np.divide(laws, totals, out=laws, where=totals > 0)
+        np.divide(laws, totals, out=laws, where=totals > 0)
+        return laws
 
     def _state(self) -> State:
         state = {

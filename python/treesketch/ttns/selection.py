@@ -1,8 +1,9 @@
 """The fit without an explicit rank: features, ranks and the floor are chosen on held-out rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from functools import cache
 from typing import Any, NamedTuple
 
 from treesketch import _core
@@ -17,14 +18,15 @@ from treesketch.ttns.fitting import CORE_ENTRIES, Fitting
 from treesketch.ttns.guard import Guard
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import affordable_ranks
+from treesketch.ttns.smoothing import EdgeTables
 from treesketch.ttns.solve import Solution, correlations, solve_whitened
 
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 8192
 _LEAST_HELD_OUT = 20
-_BUDGETS = (Budget(16, 4), Budget(8, 16))
-_MARGINS = (1.0, 1.4, 2.0, 3.0)
-_FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)
+_BUDGETS = (Budget(16, 4), Budget(64, 12))
+_MARGINS = (1.0, 1.4, 2.0, 3.0, 4.5)
+_FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6)
 _BACKOFFS = (1.0, 0.2)
 # Leaving the graphical model takes a gain of this many standard errors.
 _CONFIDENCE = 2.5
@@ -59,7 +61,7 @@ def fit_by_selection(fitting: Fitting, dataset: Dataset, sketch: Sketch) -> TTNS
         with stage("selection"):
             counts = edge_counts(InMemory(schema, train), tree)
             backoff, baseline = _choose_smoothing(fitting, counts, held_out)
-            guard = fitting.guard(counts, backoff)
+            guard = _smoothed_guard(fitting, counts, backoff)
             training: Dataset = InMemory(schema, train)
             if train.codes.any_missing and not isinstance(sketch, PaperSketch):
                 training = fitting.completed(training, fitting.completing_model(train))
@@ -75,13 +77,13 @@ def fit_by_selection(fitting: Fitting, dataset: Dataset, sketch: Sketch) -> TTNS
 
     with stage("final fit"):
         counts = edge_counts(dataset, tree)
-        final_guard = fitting.guard(counts, backoff)
+        final_guard = _smoothed_guard(fitting, counts, backoff)
         if best is None:
             solution = _tree_solution(fitting, counts, final_guard, dataset.mass)
             findings |= {"sketch": "none: the tree model", "guard_rate": 0.0}
         else:
             chosen = TTNS._of(schema, tree, best.cores, guard.at(best.floor))
-            acted = chosen._chain.score(held_out.codes, [best.floor])[:, 1]
+            acted = chosen._chain.score(held_out.codes, best.floor)[:, 1]
             findings |= {
                 "sketch": best.name,
                 "margin": best.margin,
@@ -110,12 +112,17 @@ def _candidates(
             yield name, AutoFeatures(fitting.tree, fitting.schema, missed, budget)
 
 
+def _smoothed_guard(fitting: Fitting, counts: Ragged, backoff: float | None) -> Guard:
+    tables = EdgeTables(fitting.tree, fitting.schema.sizes, counts)
+    return fitting.guard(tables.smoothed(backoff), smoothing=0.0)
+
+
 def _choose_smoothing(
     fitting: Fitting, counts: Ragged, held_out: Rows
 ) -> tuple[float | None, Floats]:
     """Add-one, as in `fit_graphical`, unless backing off is clearly better."""
     scores = {
-        backoff: fitting.guard(counts, backoff).law.log_prob(held_out.codes)
+        backoff: _smoothed_guard(fitting, counts, backoff).law.log_prob(held_out.codes)
         for backoff in (None, *_BACKOFFS)
     }
     best = max(scores, key=lambda backoff: held_out.mean(scores[backoff]))
@@ -130,15 +137,29 @@ def _best_trial(
     widest = solve_whitened(
         *features.measure(training), training.mass, fitting.rank_caps, _MARGINS[0]
     )
-    trials = []
-    for margin in _MARGINS:
+
+    @cache
+    def network(margin: float) -> tuple[_core.Tensors, _core.Chain]:
         cores = widest.cut(margin).cores
-        scores = _core.Chain(cores, guard.tables).score(held_out.codes, _FLOORS).T
-        trials += [
-            Trial(held_out.mean(log_probs), log_probs, name, features, margin, floor, cores)
-            for floor, log_probs in zip(_FLOORS, scores, strict=False)
-        ]
-    return max(trials, key=lambda trial: trial.score)
+        return cores, _core.Chain(cores, guard.tables)
+
+    @cache
+    def trial(margin: float, floor: float) -> Trial:
+        cores, chain = network(margin)
+        log_probs = chain.score(held_out.codes, floor)[:, 0]
+        return Trial(held_out.mean(log_probs), log_probs, name, features, margin, floor, cores)
+
+    margin = _climb(_MARGINS, lambda margin: trial(margin, _FLOORS[len(_FLOORS) // 2]).score)
+    return trial(margin, _climb(_FLOORS, lambda floor: trial(margin, floor).score))
+
+
+def _climb(values: Sequence[float], score: Callable[[float], float]) -> float:
+    """From the middle value uphill to the nearest peak."""
+    at = len(values) // 2
+    for step in (-1, 1):
+        while 0 <= at + step < len(values) and score(values[at + step]) > score(values[at]):
+            at += step
+    return values[at]
 
 
 def _is_better(log_probs: Floats, baseline: Floats, held_out: Rows) -> bool:

@@ -13,7 +13,7 @@ from treesketch.table.labels import listed
 from treesketch.tree import EdgeMap, Tree
 
 # Added to each feature's variance, in rows, so that a rare one cannot look well correlated.
-_RIDGE = 5.0
+_RIDGE = 10.0
 #: Canonical correlations are kept above this many times the noise, where nothing is held out.
 DEFAULT_MARGIN = 1.4
 
@@ -38,7 +38,8 @@ class Solution(NamedTuple):
     def findings(self, tree: Tree, schema: Schema) -> dict[str, Any]:
         starts, values = self.spectra
         edges, ranks = tree.children, self.cores.below[tree.children]
-        conditioning = values[starts[edges]] / values[starts[edges] + ranks - 1]
+        with np.errstate(divide="ignore"):  # A tree model may carry more than its data fill.
+            conditioning = values[starts[edges]] / values[starts[edges] + ranks - 1]
         spectra = self.spectra.split()
         del spectra[tree.root]
         names = tree.edges(schema.columns)
@@ -91,7 +92,7 @@ def warn_of_unsupported(
         first = tree.children[excess[0]]
         warnings.warn(
             f"the data cannot support the rank on the edges {listed([names[i] for i in excess])}: "
-            f"the first has rank {ranks[first]}, of which {supported[first]} stand above the noise. "
+            f"the first has rank {ranks[first]} and {supported[first]} above the noise. "
             "It is fitted as asked, and its error may be large. Lower rank=, or leave it out.",
             RankWarning,
             stacklevel=4,
