@@ -67,7 +67,7 @@ class Learner {
     const Slice& slice = task.slice;
     block.mass = static_cast<double>(slice.rows());
     // Each column is tested against all others, so chance joins it to less than one of them.
-    const double evidence = std::log(static_cast<double>(slice.columns().size()));
+    const double evidence = 0.5 + std::log(static_cast<double>(slice.columns().size()));
     const Ragged<int> groups = dependent_groups(slice, logs_, evidence);
     for (Index g = 0; g < groups.size(); ++g) {
       const bool lone_category =

@@ -5,6 +5,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,12 +22,19 @@ def mixture():
     return ts.Mixture([random_latent_tree(rng, [2, 3, 2], [2, 2, 3]) for _ in range(2)], [1, 2])
 
 
-@pytest.fixture(params=["figure 1", "mixed", "mixture"])
+def spins():
+    return ts.spins.ising(nx.star_graph(3), 0.5)
+
+
+@pytest.fixture(params=["figure 1", "mixed", "mixture", "spins"])
 def message(request):
-    mixed = ts.SPN(random_root(np.random.default_rng(1), [0, 3, 0, 2]))
-    return ts.compress(
-        {"figure 1": figure_1(), "mixed": mixed, "mixture": mixture()}[request.param], 0.1
-    )
+    builders = {
+        "figure 1": figure_1,
+        "mixed": lambda: ts.SPN(random_root(np.random.default_rng(1), [0, 3, 0, 2])),
+        "mixture": mixture,
+        "spins": spins,
+    }
+    return ts.compress(builders[request.param](), 0.1)
 
 
 def test_another_process_decodes_the_same_model():
@@ -51,7 +59,9 @@ def test_bytes_and_pickles_round_trip(message):
         )
 
 
-@pytest.mark.parametrize(("name", "model"), [("spn", figure_1), ("mixture", mixture)])
+@pytest.mark.parametrize(
+    ("name", "model"), [("spn", figure_1), ("mixture", mixture), ("ttns", spins)]
+)
 def test_messages_of_the_first_release_decode(name, model):
     message = ts.Message.from_bytes((SAVED / f"{name}.message").read_bytes())
     assert ts.total_variation(model(), message.decode()).low <= message.bound <= 0.1

@@ -13,7 +13,6 @@ from spn.networks import (
     random_root,
     with_holes,
 )
-from treesketch import _core
 from treesketch.spn import Categorical, Gaussian, Product, Sum
 
 
@@ -31,10 +30,10 @@ def test_unregularised_em_never_lowers_the_likelihood(seed):
     assert scores[-1] > scores[0]
 
 
-@pytest.mark.parametrize("level", _core.supported_levels())
+@pytest.mark.usefixtures("level")
 @pytest.mark.parametrize("size", [3, 15])
 @pytest.mark.parametrize("holes", [0, 0.3])
-def test_one_step_sums_the_statistics_of_a_shared_leaf(level, size, holes):
+def test_one_step_sums_the_statistics_of_a_shared_leaf(size, holes):
     rng = np.random.default_rng(0)
     shared, lone = (Categorical(0, rng.dirichlet(np.ones(size))) for _ in range(2))
     parts = [
@@ -48,12 +47,9 @@ def test_one_step_sums_the_statistics_of_a_shared_leaf(level, size, holes):
         for w, part in zip(root.weights, parts, strict=True)
     ]
 
-    active = _core.active_level()
-    _core.use_level(level)
     fitted = ts.fit_spn(
         data, ts.SPN(root), warm_start=True, smoothing=0, iterations=1, weights=weights
     ).root
-    _core.use_level(active)
 
     np.testing.assert_allclose(fitted.weights, np.sum(shares, axis=1) / weights.sum())
     assert fitted.children[0].children[0] is fitted.children[1].children[0]

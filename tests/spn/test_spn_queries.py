@@ -14,17 +14,8 @@ from spn.networks import (
     random_root,
     with_holes,
 )
-from treesketch import _core
 from treesketch.runtime import using_threads
 from treesketch.spn import Categorical, Gaussian, Product, Sum
-
-
-@pytest.fixture(params=_core.supported_levels())
-def every_level(request):
-    active = _core.active_level()
-    _core.use_level(request.param)
-    yield
-    _core.use_level(active)
 
 
 def random_case(seed, choices):
@@ -39,7 +30,7 @@ def test_the_densities_of_figure_1():
     assert scores[2] == 0
 
 
-@pytest.mark.usefixtures("every_level")
+@pytest.mark.usefixtures("level")
 def test_scores_follow_the_definition():
     for seed in range(50):
         rng, sizes, root = random_case(seed, [0, 0, 1, 2, 3, 7, 15])
@@ -51,7 +42,7 @@ def test_scores_follow_the_definition():
             np.testing.assert_allclose(ts.SPN(root).log_prob(rows), expected, 1e-11, 1e-12)
 
 
-@pytest.mark.usefixtures("every_level")
+@pytest.mark.usefixtures("level")
 def test_posteriors_follow_the_definition():
     for seed in range(30):
         rng, sizes, root = random_case(seed, [0, 2, 3, 15])
@@ -122,7 +113,7 @@ def test_an_impossible_row_harms_no_other():
         model.impute([[1, np.nan]])
 
 
-@pytest.mark.usefixtures("every_level")
+@pytest.mark.usefixtures("level")
 @pytest.mark.parametrize("size", [2, 20])
 def test_probabilities_near_the_end_of_float64(size):
     def leaf(variable, rare):

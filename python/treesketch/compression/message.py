@@ -7,18 +7,20 @@ from functools import cached_property
 from typing import Any
 
 from treesketch.arguments import Seed, fit_generator, real_number
-from treesketch.compression import networks, trees
+from treesketch.compression import latent, networks, tensors
 from treesketch.compression.parcel import Parcel
 from treesketch.latent import LatentTree, Mixture
 from treesketch.model import Model
 from treesketch.ragged import Floats
 from treesketch.spn import SPN
 from treesketch.storage import NewerFormatError
+from treesketch.ttns import TTNS
 
 _DECODERS: dict[str, Callable[[Parcel], Model]] = {
     SPN._kind: networks.decode,
-    LatentTree._kind: trees.decode_latent,
-    Mixture._kind: trees.decode_latent,
+    LatentTree._kind: latent.decode,
+    Mixture._kind: latent.decode,
+    TTNS._kind: tensors.decode,
 }
 
 
@@ -109,7 +111,9 @@ def compress(model: Model, epsilon: float, data: Any = None, *, seed: Seed = Non
     if isinstance(model, SPN):
         return Message(networks.encode(model, epsilon, data, generator))
     if isinstance(model, LatentTree | Mixture):
-        return Message(trees.encode_latent(model, epsilon))
+        return Message(latent.encode(model, epsilon))
+    if isinstance(model, TTNS):
+        return Message(tensors.encode(model, epsilon))
     raise TypeError(
         f"model is a {type(model).__name__}; pass an SPN, a LatentTree, a Mixture or a TTNS."
     )

@@ -13,9 +13,12 @@ from functools import cached_property
 
 import numpy as np
 
-from treesketch.compression.counts import quantise_rows
+from treesketch.compression.counts import quantise_rows, read_counts, write_counts
+from treesketch.compression.parcel import Parcel
+from treesketch.model import Model
 from treesketch.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.spn.overlap import NO_GAP, Gap, mixture_gap, product_gap
+from treesketch.storage import State
 from treesketch.tree import Tree
 
 # The search for a resolution ends when it is known to within this factor.
@@ -90,7 +93,27 @@ class TableMixture:
         members = Gap(*np.concatenate(gaps, axis=1))
         return float(mixture_gap(weights, other_weights, members).variation)
 
-    def round_within(self, values: Floats, epsilon: float) -> tuple[Ints, int, float]:
+    def pack(self, model: Model, structure: State, values: Floats, epsilon: float) -> Parcel:
+        """The message for a model whose entries are `values`."""
+        counts, resolution, bound = self._round_within(values, epsilon)
+        payload = write_counts(counts, self.widths)
+        bits = 8 * len(payload)
+        return Parcel(
+            model._kind, model._schema, structure, epsilon, bound, payload, bits, resolution
+        )
+
+    def unpack(self, parcel: Parcel) -> list[Floats]:
+        """The weights and each member's entries, as the message has them."""
+        # Each entry but a row's last takes a bit or more, and a table has no more rows than its
+        # parent has entries. That bounds the memory which a damaged header can ask for.
+        shapes = [shape for member in self.members for shape in member.shapes]
+        most = (16 * len(parcel.payload) + 1) * len(shapes)
+        if min(map(min, shapes)) < 1 or sum(self.member_sizes) > most:
+            raise ValueError("its payload does not fit its tables")
+        counts = read_counts(parcel.payload, self.widths, parcel.resolution)
+        return self.split(counts / parcel.resolution)
+
+    def _round_within(self, values: Floats, epsilon: float) -> tuple[Ints, int, float]:
         """Counts, their resolution and their certificate, for about the coarsest net that will do.
 
         The certificate falls roughly as 1 / resolution, which guides each next try.

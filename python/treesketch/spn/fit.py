@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from treesketch.arguments import Seed, fit_generator, native_seed, real_number, whole_number
 from treesketch.report import Report, Stopwatch
 from treesketch.runtime import using_threads, with_progress
-from treesketch.spn.em import run_em, variance_floors
+from treesketch.spn.em import Smoothing, run_em, variance_floors
 from treesketch.spn.model import SPN
 from treesketch.spn.network import Network, real_lines
 from treesketch.spn.reading import read_for_structure
 from treesketch.spn.start import Starter
 from treesketch.spn.state import variable_sizes
-from treesketch.spn.structure import learn_network
+from treesketch.spn.structure import equal_mixture, learn_tree
 from treesketch.table import Categories, Continuous, Dataset, Rows, read_dataset
 
 _STRUCTURE_ROWS = 2**20
@@ -24,7 +25,9 @@ _START_CELLS = 2**22
 # bounds the network's size, and so keeps the time linear in the rows.
 _FEWEST_ROWS = 8
 _SMALLEST_SHARE = 1 / 1024
-_PASSES_AFTER_STRUCTURE = 2
+# Rows times a tree's parameters. Beyond this, EM is cut short: it would take far longer than the
+# structure did, and add little to the counts of so many rows.
+_MOST_POLISHING_WORK = 1e9
 _MOST_PASSES = 500
 _CONVERGED_GAIN = 0.01
 _CONVERGED_GAIN_PER_ROW = 1e-6
@@ -35,7 +38,7 @@ def fit_spn(
     data: Any,
     structure: SPN | None = None,
     *,
-    trees: int = 4,
+    trees: int = 3,
     min_rows: int | None = None,
     restarts: int = 4,
     warm_start: bool = False,
@@ -51,8 +54,8 @@ def fit_spn(
 ) -> SPN:
     """Fit a sum-product network to a table of labels, real numbers and missing cells.
 
-    Without `structure`, this learns `trees` networks by LearnSPN, mixes them, and polishes the
-    mixture by EM. It does not split a slice of fewer than `min_rows` rows.
+    Without `structure`, this learns `trees` networks by LearnSPN, polishes each by EM, and
+    mixes them. It does not split a slice of fewer than `min_rows` rows.
 
     With one, it keeps that network's shape and fits the parameters by EM, from the best of
     `restarts` starts made from the data or, with `warm_start`, from the network's own parameters.
@@ -65,46 +68,108 @@ def fit_spn(
     array([[0.5, 0. ],
            [0. , 0.5]])
     """
+    fit = _Fit(
+        iterations=None if iterations is None else whole_number("iterations", iterations, 0),
+        smoothing=real_number("smoothing", smoothing, 0, closed=True),
+        generator=fit_generator(seed),
+        progress=progress,
+    )
     trees, restarts = whole_number("trees", trees, 1), whole_number("restarts", restarts, 1)
     min_rows = None if min_rows is None else whole_number("min_rows", min_rows, 2)
-    iterations = None if iterations is None else whole_number("iterations", iterations, 0)
-    smoothing = real_number("smoothing", smoothing, 0, closed=True)
     if warm_start and structure is None:
         raise ValueError("warm_start needs a structure to start from; pass structure= as well.")
-    generator, watch = fit_generator(seed), Stopwatch()
+    if continuous is not None and structure is not None:
+        raise ValueError(
+            "the structure's leaves say which columns are real; leave out continuous=."
+        )
     with using_threads(threads):
-        with watch.stage("read"):
-            if structure is None:
+        if structure is None:
+            with fit.watch.stage("read"):
                 real = () if continuous is None else continuous
                 dataset = read_dataset(data, categories, counts, weights, continuous=real)
-            else:
-                dataset = read_for_structure(data, structure, categories, counts, weights)
+            return fit.learn_structure(dataset, trees, min_rows)
+        with fit.watch.stage("read"):
+            dataset = read_for_structure(data, structure, categories, counts, weights)
+        return fit.learn_parameters(dataset, structure._network, 0 if warm_start else restarts)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """What the two ways of fitting share."""
+
+    iterations: int | None
+    smoothing: float
+    generator: np.random.Generator
+    progress: bool | None
+    watch: Stopwatch = field(default_factory=Stopwatch)
+
+    def learn_structure(self, dataset: Dataset, trees: int, min_rows: int | None) -> SPN:
         sizes = np.array(variable_sizes(dataset.schema))
-        tolerance = -np.inf
-        if structure is None:
-            with watch.stage("structure"):
-                rows = _unweighted_sample(dataset, _STRUCTURE_ROWS, generator)
-                fewest = min_rows or max(_FEWEST_ROWS, int(_SMALLEST_SHARE * rows.size))
-                keys = (
-                    native_seed(generator) for _ in with_progress(range(trees), "trees", progress)
-                )
-                floors = variance_floors(sizes, rows)
-                network, priors = learn_network(rows, sizes, keys, fewest, smoothing, floors)
-            passes = _PASSES_AFTER_STRUCTURE if iterations is None else iterations
-        else:
-            with watch.stage("start"):
-                rows = _unweighted_sample(dataset, _START_CELLS // len(sizes) + 256, generator)
-                starter = Starter(dataset.schema, sizes, rows, smoothing, generator)
-                network = structure._network
-                network = network if warm_start else starter.best_start(network, restarts)
-                priors = starter.smoothing(network)
-            passes = _MOST_PASSES if iterations is None else iterations
-            if iterations is None:
-                tolerance = max(_CONVERGED_GAIN, _CONVERGED_GAIN_PER_ROW * dataset.mass)
-        with watch.stage("em"):
-            steps = with_progress(range(passes), "EM", progress)
-            network, scores = run_em(network, sizes, dataset, priors, steps, tolerance)
-    return SPN._of_network(network, dataset.schema, _report(network, dataset, scores, watch))
+        drafts: dict[bytes, tuple[Network, Smoothing]] = {}
+        with self.watch.stage("structure"):
+            rows = _unweighted_sample(dataset, _STRUCTURE_ROWS, self.generator)
+            min_rows = min_rows or max(_FEWEST_ROWS, int(_SMALLEST_SHARE * rows.size))
+            floors = variance_floors(sizes, rows)
+            for _ in with_progress(range(trees), "structure", self.progress):
+                key = native_seed(self.generator)
+                draft = learn_tree(rows, sizes, min_rows, self.smoothing, floors, key)
+                drafts.setdefault(draft[0].parameters.tobytes(), draft)  # Simple data has one tree.
+        passes = self.iterations
+        if passes is None:
+            parameters = np.mean([len(tree.parameters) for tree, _ in drafts.values()])
+            passes = _polishing_passes(rows, float(dataset.size * parameters))
+        # EM on the whole mixture would share out the rows, and leave each tree a fraction of them.
+        with self.watch.stage("em"):
+            polished = [
+                run_em(tree, sizes, dataset, priors, range(passes))[0]
+                for tree, priors in with_progress(drafts.values(), "EM", self.progress)
+            ]
+        network = equal_mixture(polished)
+        return self._model(
+            network, dataset, trees=len(drafts), min_rows=min_rows, iterations=passes
+        )
+
+    def learn_parameters(self, dataset: Dataset, network: Network, restarts: int) -> SPN:
+        """With no restarts, EM goes on from the network's own parameters."""
+        with self.watch.stage("start"):
+            most = _START_CELLS // len(network.sizes) + 256
+            rows = _unweighted_sample(dataset, most, self.generator)
+            starter = Starter(dataset.schema, network.sizes, rows, self.smoothing, self.generator)
+            network = starter.best_start(network, restarts) if restarts else network
+        passes, tolerance = self.iterations, -np.inf
+        if passes is None:
+            passes = _MOST_PASSES
+            tolerance = max(_CONVERGED_GAIN, _CONVERGED_GAIN_PER_ROW * dataset.mass)
+        with self.watch.stage("em"):
+            steps, priors = (
+                with_progress(range(passes), "EM", self.progress),
+                starter.smoothing(network),
+            )
+            network, scores = run_em(network, network.sizes, dataset, priors, steps, tolerance)
+        return self._model(network, dataset, iterations=len(scores), log_likelihood=scores)
+
+    def _model(self, network: Network, dataset: Dataset, **findings: Any) -> SPN:
+        schema = dataset.schema
+        report = Report(
+            rows=dataset.size,
+            real_columns=[schema.columns[position] for position in schema.encoder.real_columns],
+            leaves=len(network.leaves),
+            mixing_weights=network.weight_count,
+            **findings,
+            seconds=self.watch.seconds,
+        )
+        return SPN._of_network(network, schema, report)
+
+
+def _polishing_passes(rows: Rows, work: float) -> int:
+    """More than one pass fits noise, unless hard clusters have cut through Gaussians or guessed
+    at missing cells.
+    """
+    glance = rows.codes.take(np.arange(0, rows.size, rows.size // 1024 + 1))
+    missing_share = np.mean(glance.unpack() == glance.sizes[:, None])
+    has_reals = rows.reals is not None
+    wanted = 1 + has_reals + min(10, round(30 * missing_share))
+    return max(int(has_reals), int(wanted * min(1, _MOST_POLISHING_WORK / work)))
 
 
 def _unweighted_sample(dataset: Dataset, most: int, generator: np.random.Generator) -> Rows:
@@ -127,15 +192,3 @@ def _check_reals(dataset: Dataset, rows: Rows) -> None:
                 f"column {dataset.schema.columns[position]!r} has values of size {largest:.3g}, "
                 "whose variances float64 cannot be trusted to hold. Rescale it."
             )
-
-
-def _report(network: Network, dataset: Dataset, scores: list[float], watch: Stopwatch) -> Report:
-    schema = dataset.schema
-    return Report(
-        rows=dataset.size,
-        real_columns=[schema.columns[position] for position in schema.encoder.real_columns],
-        leaves=len(network.leaves),
-        mixing_weights=network.weight_count,
-        log_likelihood=scores,
-        seconds=watch.seconds,
-    )

@@ -1,9 +1,6 @@
-"""Learning the structure: LearnSPN in the core, once per tree, under one sum."""
+"""Learning the structure: LearnSPN in the core, and an equal mixture of its trees."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,55 +11,34 @@ from treesketch.spn.network import Kind, Network, real_lines
 from treesketch.table import Rows
 
 
-class Draft(NamedTuple):
-    """A network with the raw estimates of the rows that each node got, and how to smooth them."""
-
-    network: Network
-    masses: Floats
-    priors: Floats
-
-
-def learn_network(
-    rows: Rows, sizes: Ints, seeds: Iterable[int], min_rows: int, weight: float, floors: Floats
+def learn_tree(
+    rows: Rows, sizes: Ints, min_rows: int, weight: float, floors: Floats, seed: int
 ) -> tuple[Network, Smoothing]:
-    """An equal mixture of one tree for each seed, fitted to unweighted rows."""
-    drafts: dict[bytes, Draft] = {}
-    for seed in seeds:
-        draft = _learn_tree(rows, sizes, min_rows, floors, seed)
-        drafts.setdefault(draft.network.parameters.tobytes(), draft)  # Simple data gives one tree.
-    network, masses, priors = _mixture(list(drafts.values()))
-    moments = network.parameters * np.repeat(masses, network.parameter_counts)
-    for leaves, positions in network.groups(Kind.GAUSSIAN):
-        moments[positions[:, : network.link_counts[leaves[0]]]] = 0  # They are about the mean.
-    smoothing = Smoothing(weight, priors, floors)
-    return maximise(network, moments, masses, smoothing), smoothing
-
-
-def _learn_tree(rows: Rows, sizes: Ints, min_rows: int, floors: Floats, seed: int) -> Draft:
-    kinds, (link_offsets, links), (parameter_offsets, parameters), masses, priors = _core.learn_spn(
+    """A tree for unweighted rows, each node smoothed towards the slice of data above it."""
+    kinds, (link_offsets, links), (parameter_offsets, estimates), masses, priors = _core.learn_spn(
         rows.codes, real_lines(rows), sizes, min_rows, floors, seed
     )
-    network = Network(kinds, np.diff(link_offsets), links, np.diff(parameter_offsets), parameters)
-    return Draft(network, masses, priors)
+    tree = Network(kinds, np.diff(link_offsets), links, np.diff(parameter_offsets), estimates)
+    moments = estimates * np.repeat(masses, tree.parameter_counts)
+    for leaves, positions in tree.groups(Kind.GAUSSIAN):
+        moments[positions[:, : tree.link_counts[leaves[0]]]] = 0  # They are about the mean.
+    smoothing = Smoothing(weight, priors, floors)
+    return maximise(tree, moments, masses, smoothing), smoothing
 
 
-def _mixture(drafts: list[Draft]) -> Draft:
-    count = len(drafts)
+def equal_mixture(trees: list[Network]) -> Network:
+    count = len(trees)
     if count == 1:
-        return drafts[0]
-    trees = [draft.network for draft in drafts]
+        return trees[0]
     roots = np.cumsum([1, *map(len, trees[:-1])])
-    weights = np.full(count, 1 / count)
     links = [
         tree.links + root * np.repeat(tree.kinds >= Kind.SUM, tree.link_counts)
         for tree, root in zip(trees, roots, strict=True)
     ]
-    network = Network(
+    return Network(
         np.concatenate([[Kind.SUM], *(tree.kinds for tree in trees)]),
         np.concatenate([[count], *(tree.link_counts for tree in trees)]),
         np.concatenate([roots, *links]),
         np.concatenate([[count], *(tree.parameter_counts for tree in trees)]),
-        np.concatenate([weights, *(tree.parameters for tree in trees)]),
+        np.concatenate([np.full(count, 1 / count), *(tree.parameters for tree in trees)]),
     )
-    masses = np.concatenate([[1], *(draft.masses for draft in drafts)])
-    return Draft(network, masses, np.concatenate([weights, *(draft.priors for draft in drafts)]))
