@@ -45,7 +45,7 @@ def chow_liu(
     """
     fit_generator(seed)
     with using_threads(threads):
-        dataset = read_dataset(data, categories, counts, weights)
+        dataset = read_dataset(data, categories, counts, weights, progress=progress)
         sizes, columns = dataset.schema.sizes, dataset.schema.columns
         if max_degree is not None:
             max_degree = whole_number("max_degree", max_degree, 1 if len(columns) <= 2 else 2)

@@ -14,6 +14,7 @@ from treesketch.report import Report
 from treesketch.runtime import require_memory
 from treesketch.table import Column, Labels, Rows, Schema, Unknown
 from treesketch.table.source import named_row
+from treesketch.table.streamed import in_blocks, score_blocks
 
 Given = Mapping[Any, Any] | None
 
@@ -76,8 +77,11 @@ class Model(ABC):
     def log_prob(self, rows: Any, *, unknown: Unknown = "error") -> Floats:
         """The log-probability of each row in nats, with missing cells summed out.
 
-        `unknown="missing"` treats a label that the model has not seen as a missing cell.
+        `unknown="missing"` treats a label that the model has not seen as a missing cell. Memory
+        maps and Dask tables are read a block at a time.
         """
+        if blocks := in_blocks(rows, "rows", None):
+            return score_blocks(blocks, self._schema, unknown, self._log_prob)
         return self._log_prob(self._schema.encode(self._schema.read(rows), unknown))
 
     def sample(self, n: int, given: Given = None, seed: Seed = None) -> Any:

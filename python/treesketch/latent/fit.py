@@ -78,7 +78,9 @@ def fit_latent(
     watch = Stopwatch()
     with using_threads(threads):
         with watch.stage("read"):
-            dataset = read_dataset(data, categories, counts, weights, valid=valid)
+            dataset = read_dataset(
+                data, categories, counts, weights, valid=valid, progress=progress
+            )
             schema = dataset.schema
             given = None if tree is None else Tree.of_graph(tree, schema)
             split = _split(dataset, valid, generator)

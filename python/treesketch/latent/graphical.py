@@ -43,7 +43,7 @@ def fit_graphical(
     watch = Stopwatch()
     with using_threads(threads):
         with watch.stage("read"):
-            dataset = read_dataset(data, categories, counts, weights)
+            dataset = read_dataset(data, categories, counts, weights, progress=progress)
         schema = dataset.schema
         with watch.stage("tree"):
             if tree is None:

@@ -86,7 +86,9 @@ def fit_spn(
         if structure is None:
             with fit.watch.stage("read"):
                 real = () if continuous is None else continuous
-                dataset = read_dataset(data, categories, counts, weights, continuous=real)
+                dataset = read_dataset(
+                    data, categories, counts, weights, continuous=real, progress=progress
+                )
             return fit.learn_structure(dataset, trees, min_rows)
         with fit.watch.stage("read"):
             dataset = read_for_structure(data, structure, categories, counts, weights)

@@ -7,11 +7,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from treesketch.ragged import Array
-from treesketch.table.rows import Rows
+from treesketch.table.rows import Rows, pick_rows
 from treesketch.table.schema import Schema
 from treesketch.table.source import read_source
+from treesketch.table.streamed import in_blocks, packs_whole, read_streamed
 from treesketch.table.survey import Categories, Continuous, Survey
-from treesketch.table.weights import read_weights, to_effective_size
+from treesketch.table.weights import WeightSums, weigh
 
 Total = TypeVar("Total", bound=Array | tuple[Array, ...])
 
@@ -58,7 +59,7 @@ class InMemory:
     def sample(self, size: int, generator: np.random.Generator) -> Rows:
         if self.size <= size:
             return self.rows
-        return self.rows.take(np.sort(generator.choice(self.size, size, replace=False)))
+        return self.rows.take(pick_rows(self.size, size, generator))
 
 
 def read_dataset(
@@ -69,22 +70,32 @@ def read_dataset(
     *,
     valid: Any = None,
     continuous: Continuous = None,
+    progress: bool | None = None,
 ) -> Dataset:
     """Encode a fit's input. Labels in `valid` count as categories; see `Survey` for the rest."""
+    blocks = in_blocks(data, "data", progress)
+    dataset: Dataset | None
+    # Leaving out the rows with a count of 0 would copy a memory map.
+    if blocks is None or (counts is None and packs_whole(blocks, categories, continuous)):
+        dataset = _read_whole(data, categories, counts, weights, valid, continuous)
+    else:
+        dataset = read_streamed(blocks, categories, counts, weights, valid, continuous)
+    if dataset is None:
+        raise ValueError("data has no rows, or none with a count above 0; pass at least one.")
+    return dataset
+
+
+def _read_whole(
+    data: Any, categories: Categories, counts: Any, weights: Any, valid: Any, continuous: Continuous
+) -> InMemory | None:
     source = read_source(data)
     if source.size == 0:
-        raise ValueError("data has no rows; pass at least one.")
-    repeats, whole = read_weights(counts, weights, source.size)
-    if repeats is not None and whole is not None and not repeats.all():
-        kept = np.flatnonzero(repeats)
-        source, repeats, whole = source.take(kept), repeats[kept], whole[kept]
-    whole = to_effective_size(repeats, whole)
-
+        return None
+    source, repeats, whole = weigh(source, counts, weights)
+    if whole is not None:
+        whole = WeightSums.of(repeats, whole).checked().to_effective_size(repeats, whole)
     survey = Survey(source, categories, continuous)
-    occurrences = source.size if repeats is None else int(repeats.sum())
-    if valid is not None:
-        held_out = survey.layout.read(valid, "valid")
-        survey.absorb(held_out)
-        occurrences += held_out.size
+    occurrences = survey.absorb_held_out(valid)
+    occurrences += source.size if repeats is None else int(repeats.sum())
     rows = survey.absorb(source, last=True)
     return InMemory(survey.schema(occurrences), rows._replace(weights=whole, counts=repeats))

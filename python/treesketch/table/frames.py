@@ -190,6 +190,8 @@ LIBRARIES: dict[str, Library] = {"pandas": Pandas(), "polars": Polars(), "pyarro
 
 def recognise(data: Any) -> tuple[str, Any] | None:
     """The library that reads a data frame, and the frame in its terms; None for anything else."""
+    if nw.dependencies.is_dask_dataframe(data):  # Where it is wanted whole, as `valid=` is.
+        data = data.compute()
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return None

@@ -1,11 +1,18 @@
 """A block of encoded rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treesketch import _core
 from treesketch.ragged import Array, Floats, Ints
+
+
+def pick_rows(available: int, most: int, generator: np.random.Generator) -> Ints:
+    """The numbers of all rows, or of `most` at random, ascending."""
+    if available <= most:
+        return np.arange(available)
+    return np.sort(generator.choice(available, most, replace=False))
 
 
 class Rows(NamedTuple):
@@ -20,6 +27,20 @@ class Rows(NamedTuple):
     weights: Floats | None = None
     counts: Ints | None = None
     reals: Floats | None = None
+
+    @classmethod
+    def joined(cls, blocks: list["Rows"]) -> "Rows":
+        """One block after another."""
+
+        def join(arrays: list[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+
+        return cls(
+            _core.Codes(blocks[0].codes.sizes, join([rows.codes.unpack() for rows in blocks])),
+            join([rows.weights for rows in blocks]),
+            join([rows.counts for rows in blocks]),
+            join([rows.reals for rows in blocks]),
+        )
 
     @property
     def size(self) -> int:

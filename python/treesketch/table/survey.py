@@ -83,6 +83,10 @@ class Survey:
             pass
         return rows
 
+    def absorb_held_out(self, valid: Any) -> int:
+        """Take in the labels of a fit's `valid=`, if it has one, and count its rows."""
+        return 0 if valid is None else self.absorb(self.layout.read(valid, "valid")).size
+
     def merge(self, other: "Survey") -> "Survey":
         self.settled |= other.settled
         for k, labels in other.from_dtype.items():
@@ -94,7 +98,7 @@ class Survey:
 
     def schema(self, rows: float) -> Schema:
         """The schema of a table of `rows` rows, once every block is absorbed."""
-        schema = self._schema(self._labels(binary_rule=True))
+        schema = self._schema(self.labels())
         checked = set()
         for k, labels in enumerate(schema.labels):
             if labels is None or k in self.settled or labels in checked:
@@ -110,7 +114,7 @@ class Survey:
 
     def _read(self, source: Source, last: bool) -> Rows | None:
         """The rows, or None if they held something new."""
-        schema = self._schema(self._labels(binary_rule=last))
+        schema = self._schema(self.labels(binary_rule=last))
         encoded = schema.encoder.encode(source)
         strays = {k: [value] for k, value in encoded.fractional.items()}
         for k, values in (encoded.unknown | strays).items():
@@ -149,7 +153,7 @@ class Survey:
                 self.layout.columns[k], f"over {MAX_CATEGORIES}", in_order(labels)
             )
 
-    def _labels(self, binary_rule: bool) -> list[Labels | None]:
+    def labels(self, binary_rule: bool = True) -> list[Labels | None]:
         """By the binary rule, a table with two values in all has both in every column."""
         fixed = self.from_dtype | self.settled
         found = {

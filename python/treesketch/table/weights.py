@@ -1,10 +1,11 @@
 """`counts=` and `weights=`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treesketch.ragged import Floats, Ints
+from treesketch.table.source import Source
 
 
 def _per_row(name: str, given: Any, rows: int) -> Floats:
@@ -37,16 +38,58 @@ def read_weights(counts: Any, weights: Any, rows: int) -> tuple[Ints | None, Flo
     return None if repeats is None else repeats.astype(np.int64), whole
 
 
-def to_effective_size(counts: Ints | None, weights: Floats | None) -> Floats | None:
-    """Scale the weights of rows with positive counts to sum to (Σw)² / Σw² over all repetitions."""
-    if weights is None:
-        return None
-    if not weights.any():
-        raise ValueError("every row has a count or weight of 0; give at least one a positive one.")
-    each = weights if counts is None else weights / counts
-    largest = each.max()
-    if each.min() == largest:
-        return None if counts is None else counts.astype(np.float64)
-    weights = weights / largest
-    scaled: Floats = weights * (weights.sum() / (weights * (each / largest)).sum())
-    return scaled
+def weigh(source: Source, counts: Any, weights: Any) -> tuple[Source, Ints | None, Floats | None]:
+    """The rows that occurred at all, with what `read_weights` gives for them."""
+    repeats, whole = read_weights(counts, weights, source.size)
+    if repeats is None or whole is None or repeats.all():
+        return source, repeats, whole
+    kept = np.flatnonzero(repeats)
+    return source.take(kept), repeats[kept], whole[kept]
+
+
+class WeightSums(NamedTuple):
+    """Σw and Σw² over all repetitions of rows, in units of the largest w so that they stay finite."""
+
+    smallest: float
+    largest: float
+    total: float
+    squares: float
+
+    @classmethod
+    def of(cls, counts: Ints | None, weights: Floats) -> "WeightSums":
+        """From rows with positive counts, and each one's count times its weight."""
+        each = weights if counts is None else weights / counts
+        largest = float(each.max(initial=0))
+        if largest == 0:
+            return cls(0.0, 0.0, 0.0, 0.0)
+        relative = weights / largest
+        squares = (relative * (each / largest)).sum()
+        return cls(float(each.min()), largest, float(relative.sum()), float(squares))
+
+    def merge(self, other: "WeightSums") -> "WeightSums":
+        small, large = sorted((self, other), key=lambda sums: sums.largest)
+        ratio = small.largest / large.largest if small.largest else 0.0
+        return WeightSums(
+            min(self.smallest, other.smallest),
+            large.largest,
+            large.total + ratio * small.total,
+            large.squares + ratio**2 * small.squares,
+        )
+
+    def checked(self) -> "WeightSums":
+        if self.largest == 0:
+            raise ValueError(
+                "every row has a count or weight of 0; give at least one a positive one."
+            )
+        return self
+
+    @property
+    def effective_size(self) -> float:
+        """(Σw)² / Σw²."""
+        return self.total * (self.total / self.squares)
+
+    def to_effective_size(self, counts: Ints | None, weights: Floats) -> Floats | None:
+        """Some of the rows' weights, scaled so that all of them sum to the effective size."""
+        if self.smallest == self.largest:
+            return None if counts is None else counts.astype(np.float64)
+        return weights / self.largest * (self.total / self.squares)

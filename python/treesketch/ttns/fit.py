@@ -73,7 +73,7 @@ def fit_ttns(
     stopwatch = Stopwatch()
     with using_threads(threads):
         with stopwatch.stage("reading"):
-            dataset = read_dataset(data, categories, counts, weights)
+            dataset = read_dataset(data, categories, counts, weights, progress=progress)
         schema = dataset.schema
         with stopwatch.stage("tree"):
             if tree is None:

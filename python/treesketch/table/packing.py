@@ -1,0 +1,103 @@
+"""What happens to each block of a streamed table, in the process that holds it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treesketch.table.labels import Labels
+from treesketch.table.parts import Part
+from treesketch.table.rows import Rows
+from treesketch.table.schema import Schema
+from treesketch.table.source import Source, read_source
+from treesketch.table.survey import Categories, Continuous, Survey
+from treesketch.table.weights import WeightSums, weigh
+
+
+def packed_bytes(rows: Rows) -> float:
+    """The memory that `rows` occupy. Planes for missing cells take none until they are written."""
+    planes = np.ceil(np.log2(rows.codes.sizes)).sum() + sum(rows.codes.has_missing)
+    arrays = (rows.weights, rows.counts, rows.reals)
+    return float(planes * rows.size / 8 + sum(a.nbytes for a in arrays if a is not None))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the first pass learns of a block. `occurrences` counts each row's repetitions."""
+
+    survey: Survey
+    size: int
+    occurrences: int
+    weights: WeightSums | None
+    is_kept: bool
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A block's rows, if they are held, and on the first pass the labels that they are coded by."""
+
+    rows: Rows | None
+    labels: tuple[Labels | None, ...] = ()
+    findings: Findings | None = None
+
+    def __sizeof__(self) -> int:
+        """Dask asks, to run tasks where their rows are and to spill when a worker fills up."""
+        return 0 if self.rows is None else int(packed_bytes(self.rows))
+
+
+def survey_block(
+    categories: Categories,
+    continuous: Continuous,
+    allowance: float,
+    block: Any,
+    counts: Any,
+    weights: Any,
+) -> Packed:
+    """Find a block's labels, and hold on to its codes if they take at most `allowance` bytes."""
+    try:
+        source, repeats, whole = weigh(read_source(block), counts, weights)
+    except ValueError as error:
+        error.add_note("The table is read in blocks: rows are counted within the one at fault.")
+        raise
+    if source.size == 0:  # An empty partition's dtypes and categories may be placeholders.
+        return Packed(None)
+    survey = Survey(source, categories, continuous)
+    rows = survey.absorb(source, last=True)._replace(weights=whole, counts=repeats)
+    findings = Findings(
+        survey,
+        source.size,
+        source.size if repeats is None else int(repeats.sum()),
+        None if whole is None else WeightSums.of(repeats, whole),
+        is_kept=packed_bytes(rows) <= allowance,
+    )
+    return Packed(rows if findings.is_kept else None, tuple(survey.labels()), findings)
+
+
+def recode_block(schema: Schema, sums: WeightSums | None, packed: Packed) -> Packed:
+    """A block that was held, under the whole table's labels and scale."""
+    rows = packed.rows
+    assert rows is not None
+    if packed.labels != schema.labels:
+        reals = iter(() if rows.reals is None else rows.reals)
+        parts = [
+            # The code past the last label is a missing cell; with no labels that code is 1.
+            Part(next(reals)) if labels is None else Part(codes, (*labels, None, None))
+            for codes, labels in zip(rows.codes.unpack(), packed.labels, strict=True)
+        ]
+        coded = schema.encode(Source(schema.kind, schema.columns, schema.dtypes, parts))
+        rows = rows._replace(codes=coded.codes, reals=coded.reals)
+    return _scaled(rows, sums)
+
+
+def encode_block(
+    schema: Schema, sums: WeightSums | None, block: Any, counts: Any, weights: Any
+) -> Packed:
+    """A block that is read again."""
+    source, repeats, whole = weigh(schema.read(block, "data"), counts, weights)
+    return _scaled(schema.encode(source)._replace(weights=whole, counts=repeats), sums)
+
+
+def _scaled(rows: Rows, sums: WeightSums | None) -> Packed:
+    if sums is None or rows.weights is None:
+        return Packed(rows)
+    return Packed(rows._replace(weights=sums.to_effective_size(rows.counts, rows.weights)))
