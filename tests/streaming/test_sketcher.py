@@ -97,8 +97,7 @@ def test_a_rejected_chunk_leaves_the_state_whole(chain):
         (chain[:, :5], {}, "5 columns"),
         (chain, {"counts": [1]}, "counts has the shape"),
         (chain, {"weights": np.full(3000, np.nan)}, "weights is nan"),
-        (chain, {"weights": np.full(3000, 1e200)}, "too extreme"),
-        (chain, {"weights": np.full(3000, 1e-200)}, "too extreme"),
+        (chain, {"weights": np.full(3000, 1e308)}, "too large"),
     ]:
         with pytest.raises(ValueError, match=message):
             sketcher.update(rows, **options)
@@ -125,6 +124,8 @@ def test_counts_repeat_rows_and_weights_compare_across_chunks(chain):
     assert weighted.rows == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
     wanted = ts.fit_ttns(chain, PATH, sketch=Markov(2), rank=3, weights=weights)
     assert_allclose(weighted.solve(rank=3).log_prob(chain), wanted.log_prob(chain), atol=1e-7)
+    for scale in (1e-200, 1e200):
+        assert_same(fresh().update(chain, weights=scale * weights).solve(rank=3), wanted)
 
 
 def test_misuse_is_explained():

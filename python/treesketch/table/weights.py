@@ -48,12 +48,16 @@ def weigh(source: Source, counts: Any, weights: Any) -> tuple[Source, Ints | Non
 
 
 class WeightSums(NamedTuple):
-    """Σw and Σw² over all repetitions of rows, in units of the largest w so that they stay finite."""
+    """Σw and Σw² over all repetitions of rows, in units of the largest w to keep them finite."""
 
-    smallest: float
-    largest: float
-    total: float
-    squares: float
+    smallest: float = 0.0
+    largest: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def equal(cls, rows: int) -> "WeightSums":
+        return cls(1.0, 1.0, rows, rows) if rows else cls()
 
     @classmethod
     def of(cls, counts: Ints | None, weights: Floats) -> "WeightSums":
@@ -61,7 +65,7 @@ class WeightSums(NamedTuple):
         each = weights if counts is None else weights / counts
         largest = float(each.max(initial=0))
         if largest == 0:
-            return cls(0.0, 0.0, 0.0, 0.0)
+            return cls()
         relative = weights / largest
         squares = (relative * (each / largest)).sum()
         return cls(float(each.min()), largest, float(relative.sum()), float(squares))
@@ -79,17 +83,21 @@ class WeightSums(NamedTuple):
     def checked(self) -> "WeightSums":
         if self.largest == 0:
             raise ValueError(
-                "every row has a count or weight of 0; give at least one a positive one."
+                "every row has a count or weight of 0; give at least one a non-zero weight."
             )
         return self
 
     @property
     def effective_size(self) -> float:
         """(Σw)² / Σw²."""
-        return self.total * (self.total / self.squares)
+        return self.total * (self.total / self.squares) if self.total else 0.0
+
+    def scaled(self, values: Floats) -> Floats:
+        """Weights, or weighted sums, on the scale where all weights sum to the effective size."""
+        return values / self.largest * (self.total / self.squares)
 
     def to_effective_size(self, counts: Ints | None, weights: Floats) -> Floats | None:
-        """Some of the rows' weights, scaled so that all of them sum to the effective size."""
+        """Some of the rows' weights, as `Rows` holds them."""
         if self.smallest == self.largest:
             return None if counts is None else counts.astype(np.float64)
-        return weights / self.largest * (self.total / self.squares)
+        return self.scaled(weights)

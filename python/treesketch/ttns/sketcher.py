@@ -12,7 +12,7 @@ from treesketch.runtime import using_threads
 from treesketch.sketches.base import PaperSketch, Sketch, Sums
 from treesketch.table import Column, Rows, Schema
 from treesketch.table.labels import declared_labels
-from treesketch.table.weights import read_weights
+from treesketch.table.weights import WeightSums, weigh
 from treesketch.tree import Tree, edge_list
 from treesketch.ttns.fitting import Fitting
 from treesketch.ttns.guard import FIXED_FLOOR
@@ -62,7 +62,7 @@ class Sketcher:
     """`fit_ttns` in steps, for any sketch but `Auto`. It pickles, and never keeps a row.
 
     `categories` is a number for every column, or a mapping from each column to its labels. The
-    columns are in that mapping's order, or else the tree's nodes in theirs, sorted if they are ints.
+    columns are in that mapping's order, or else the tree's nodes in theirs; ints are sorted.
     Sketchers merge if they were made from the same arguments.
 
     >>> from treesketch.sketches import Markov
@@ -91,33 +91,27 @@ class Sketcher:
         self._tree = Tree.of_graph(tree, self._schema, root)
         self._summing = SketchSums(Fitting(self._schema, self._tree, fit_generator(seed)), sketch)
         self._sums: Sums | None = None
-        # Σw and Σw², for the effective sample size.
-        self._weight = self._squared_weight = 0.0
+        self._weights = WeightSums()
 
     @property
     def rows(self) -> float:
         """The effective number of rows so far."""
-        return self._weight**2 / self._squared_weight if self._weight else 0.0
+        return self._weights.effective_size
 
     def update(
         self, rows: Any, *, counts: Any = None, weights: Any = None, threads: int | None = None
     ) -> Self:
         """Add a chunk. `weights` compare across chunks. A rejected chunk changes nothing."""
         with using_threads(threads):
-            source = self._schema.read(rows)
-            repeats, whole = read_weights(counts, weights, source.size)
-            sums = self._summing(self._schema.encode(source)._replace(weights=whole))
-        if whole is None:
-            weight = squared = float(source.size)
-        else:
-            weight = float(whole.sum())
-            squared = float((whole**2 / (1 if repeats is None else np.maximum(repeats, 1))).sum())
-        if not all(np.isfinite(part).all() for part in (*sums, squared)) or weight > squared == 0:
-            raise ValueError("the chunk's weights are too extreme to sum; scale them nearer to 1.")
+            source, repeats, whole = weigh(self._schema.read(rows), counts, weights)
+            sums: Sums = self._summing(self._schema.encode(source)._replace(weights=whole))
+        if not all(np.isfinite(part).all() for part in sums):
+            raise ValueError("the chunk's weights are too large to sum; scale them nearer to 1.")
+        seen = WeightSums.equal(source.size) if whole is None else WeightSums.of(repeats, whole)
         layout = Schema(
             self._schema.columns, self._schema.labels, source.kind, tuple(source.dtypes)
         )
-        return self._add(sums, weight, squared, layout)
+        return self._add(sums, seen, layout)
 
     def merge(self, other: "Sketcher") -> Self:
         """Add all that `other` has seen."""
@@ -135,20 +129,20 @@ class Sketcher:
                 )
         if other._sums is None:
             return self
-        return self._add(other._sums, other._weight, other._squared_weight, other._schema)
+        return self._add(other._sums, other._weights, other._schema)
 
     def solve(
         self, rank: Rank = None, threshold: float | None = None, *, threads: int | None = None
     ) -> TTNS:
-        """The model of the rows so far. Without `rank` or `threshold`, whitening chooses the ranks."""
-        if self._sums is None or not self._weight:
+        """The model of the rows so far. Without `rank` or `threshold`, whitening chooses ranks."""
+        if self._sums is None or not self.rows:
             raise ValueError("the sketcher has seen no rows; call update first.")
         ranks = None
         if threshold is not None:
             threshold = real_number("threshold", threshold, 0, closed=True)
         if rank is not None or threshold is not None:
             ranks = read_ranks(rank, self._tree, self._schema, partial=threshold is not None)
-        sums = tuple(part * (self.rows / self._weight) for part in self._sums)
+        sums = tuple(map(self._weights.scaled, self._sums))
         with using_threads(threads):
             fitting = Fitting(self._schema, self._tree, fit_generator(None))
             return self._summing.solve(fitting, sums, self.rows, ranks, threshold)
@@ -156,13 +150,12 @@ class Sketcher:
     def __repr__(self) -> str:
         return f"Sketcher({self._summing.name}, {self._tree.size} columns, {self.rows:,.0f} rows)"
 
-    def _add(self, sums: Sums, weight: float, squared_weight: float, layout: Schema) -> Self:
+    def _add(self, sums: Sums, weights: WeightSums, layout: Schema) -> Self:
         if self._sums is None:  # The first chunk says what kind of table samples come back as.
             self._sums, self._schema = sums, layout
         else:
             self._sums = tuple(map(np.add, self._sums, sums))
-        self._weight += weight
-        self._squared_weight += squared_weight
+        self._weights = self._weights.merge(weights)
         return self
 
 
