@@ -1,5 +1,8 @@
 """Learn a distribution over many discrete variables, then score, sample and query it."""
 
+import importlib
+from types import ModuleType
+
 from treesketch import sketches, spins, spn
 from treesketch.chow_liu import chow_liu
 from treesketch.compression import Message, compress
@@ -46,3 +49,10 @@ __all__ = [
     "spn",
     "total_variation",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`plot` and `sklearn` need extras, so they are imported on first use."""
+    if name in ("plot", "sklearn"):
+        return importlib.import_module(f"treesketch.{name}")
+    raise AttributeError(f"module 'treesketch' has no attribute {name!r}")
