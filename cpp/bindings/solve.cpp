@@ -97,8 +97,8 @@ void register_solve(py::module_& module) {
   });
   using Grams = std::optional<std::pair<RaggedArrays<double>, RaggedArrays<double>>>;
   module.def("whiten", [](const Array<int>& below, const Array<int>& above,
-                          const RaggedArrays<double>& cross, const Grams& grams,
-                          const Array<int>& ranks, double rows, double ridge, double margin) {
+                          const RaggedArrays<double>& cross, const Grams& grams, double ridge,
+                          const Array<int>& ranks, double rows, double margin) {
     EdgeMoments moments{as_vector(below), as_vector(above), as_ragged(cross), {}, {}};
     if (grams) {
       moments.below_gram = as_ragged(grams->first);

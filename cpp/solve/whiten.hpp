@@ -15,7 +15,7 @@ struct EdgeMoments {
 
 struct Whitening {
   double rows;    // the effective sample size
-  double ridge;   // in rows, added to each variance
+  double ridge;   // in rows, added to each variance, and less where all of them are small
   double margin;  // a correlation is kept if it is this many times the noise level
 };
 

@@ -150,9 +150,9 @@ def whiten(
     above: Ints,
     cross: _Ragged,
     grams: tuple[_Ragged, _Ragged] | None,
+    ridge: float,
     ranks: Array,
     rows: float,
-    ridge: float,
     margin: float,
 ) -> tuple[_Bonds, Floats]: ...
 def pairwise_cores(

@@ -65,10 +65,13 @@ def learn_tree(
     root: int = 0,
     progress: bool | None = None,
 ) -> Tree:
-    width = len(dataset.schema.columns)
+    return best_tree(pair_information(dataset, progress), max_degree, root)
+
+
+def best_tree(information: Array, max_degree: int | Ints | None = None, root: int = 0) -> Tree:
+    width = len(information)
     caps = np.minimum(np.full(width, width), width if max_degree is None else max_degree)
-    edges = maximum_spanning_tree(pair_information(dataset, progress), caps)
-    return Tree.of_edges(width, edges, root)
+    return Tree.of_edges(width, maximum_spanning_tree(information, caps), root)
 
 
 def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:

@@ -61,8 +61,8 @@ def pairwise(potentials: Mapping[Any, Any], tree: Any = None) -> TTNS:
         )
         if not fits or not (np.isfinite(factor).all() and factor.any() and factor.min() >= 0):
             raise ValueError(
-                f"potentials[{key!r}] has the shape {factor.shape}. It must be finite, non-negative "
-                "and not all zero, with one axis per node, as long as in its other factors."
+                f"potentials[{key!r}] has the shape {factor.shape}. It must be finite, "
+                "non-negative and not all zero, with an axis per node as long as in other factors."
             )
         factors.append((nodes, factor / factor.max()))
     columns = in_order(sizes)

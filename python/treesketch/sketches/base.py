@@ -27,6 +27,8 @@ class EdgeMoments(NamedTuple):
     above: Ints
     cross: Ragged
     grams: tuple[Ragged, Ragged] | None = None
+    #: Added to each variance, in rows, so that a rare indicator cannot look well correlated.
+    ridge: float = 10.0
 
 
 class Sketches(NamedTuple):
@@ -95,8 +97,7 @@ class PaperSketch(Sketch, ABC):
 def tensor_entries(tree: Tree, sizes: Ints | Floats, axes: Ints | Floats) -> Floats:
     """The size of each node's tensor, given one axis length for each of `tree.neighbours`."""
     slots = Ragged(tree.neighbours.starts, np.arange(len(axes)))
-    entries: Floats = np.minimum(group_sizes(slots, axes), 1e300) * sizes
-    return entries
+    return np.minimum(group_sizes(slots, axes), 1e300) * sizes.astype(np.float64)
 
 
 def require_room(tree: Tree, schema: Schema, axes: Ints | Floats, what: str) -> None:

@@ -23,6 +23,8 @@ from treesketch.sketches.base import (
 from treesketch.table import Rows, Schema
 from treesketch.tree import Tree
 
+# Tiny, because distant columns move a message by orders of magnitude less than near ones.
+_RIDGE = 1e-3
 _EPSILONS = (0.05, 0.3, 2.0, 12.0)
 
 
@@ -142,7 +144,7 @@ class RecursiveFeatures(OnePassFeatures):
             )
             return Sketches(nodes.slice(1, below - 1, above - 1), edges, self._log_scales)
 
-        moments = EdgeMoments(below, above, cross, grams)
+        moments = EdgeMoments(below, above, cross, grams, _RIDGE)
         return without_constant, moments, lambda maps, _: nodes.project(maps)
 
     def _identity(self) -> list[Array]:

@@ -94,7 +94,8 @@ def check_found_labels(column: Column, labels: Labels, rows: float) -> None:
         raise identifier_error(column, str(len(labels)), labels)
     spellings: dict[str, Any] = {}
     for label in labels:
-        text = str(whole_key(label)) if type(label) is float else str(label).strip()
+        is_whole = type(label) is float and label.is_integer()
+        text = str(int(label) if is_whole else label).strip()
         if spellings.setdefault(text, label) is not label:
             raise ValueError(
                 f"column {column!r} holds both {spellings[text]!r} and {label!r}, which look like "

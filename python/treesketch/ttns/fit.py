@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treesketch.arguments import Seed, fit_generator, real_number
-from treesketch.chow_liu import learn_tree
+from treesketch.chow_liu import best_tree, pair_information
 from treesketch.graphical import edge_counts
 from treesketch.ragged import Ints
 from treesketch.report import Stopwatch
@@ -78,20 +78,29 @@ def fit_ttns(
         with stopwatch.stage("tree"):
             if tree is None:
                 start = 0 if root is None else schema.position(root, "root")
-                rooted = learn_tree(dataset, _degree_caps(schema.sizes), start, progress)
+                rooted, uncapped = _learn_trees(dataset, start, progress)
             else:
-                rooted = Tree.of_graph(tree, schema, root)
+                rooted, uncapped = Tree.of_graph(tree, schema, root), None
         fitting = Fitting(schema, rooted, fit_generator(seed), progress, stopwatch)
         if rank is None and threshold is None:
             least = np.minimum(2, schema.sizes[rooted.neighbours.values])
             require_room(rooted, schema, least, "a core of rank 2")
-            return fit_by_selection(fitting, dataset, sketch)
+            return fit_by_selection(fitting, dataset, sketch, uncapped)
         ranks = read_ranks(rank, rooted, schema, partial=threshold is not None)
         if isinstance(sketch, Auto):
             return _fit_auto_at(fitting, dataset, ranks, threshold)
         if len(variants := sketch.variants()) > 1:
             return _fit_best_variant(fitting, dataset, variants, ranks, threshold)
         return _fit_as_published(fitting, dataset, sketch, ranks, threshold)
+
+
+def _learn_trees(dataset: Dataset, root: int, progress: bool | None) -> tuple[Tree, Tree | None]:
+    """The tree for the network, and Chow-Liu's own if the cap on degrees makes them differ."""
+    information = pair_information(dataset, progress)
+    uncapped, caps = best_tree(information, root=root), _degree_caps(dataset.schema.sizes)
+    if (uncapped.neighbours.lengths <= caps).all():
+        return uncapped, None
+    return best_tree(information, caps, root), uncapped
 
 
 def _degree_caps(sizes: Ints) -> Ints:

@@ -49,9 +49,9 @@ class Fitting:
     def sample(self, dataset: Dataset) -> Rows:
         return dataset.sample(max(_LEAST_SAMPLE, _SAMPLE_CELLS // self.tree.size), self.generator)
 
-    def guard(self, counts: Ragged, smoothing: float = 1.0) -> Guard:
+    def guard(self, counts: Ragged) -> Guard:
         sizes = self.schema.sizes
-        return Guard(self.tree, sizes, conditionals(counts, self.tree, sizes, smoothing).values)
+        return Guard(self.tree, sizes, conditionals(counts, self.tree, sizes).values)
 
     def model(self, solution: Solution, guard: Guard, **findings: Any) -> TTNS:
         findings |= solution.findings(self.tree, self.schema)

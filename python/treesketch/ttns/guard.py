@@ -17,7 +17,8 @@ FIXED_FLOOR = 0.01
 class Guard:
     """Each conditional c of the network becomes q ∝ max(c, floor * t), t being this tree model's.
 
-    `tables` holds t(x_k | x_parent) for each column. An infinite floor leaves the tree model alone.
+    `tables` holds t(x_k | x_parent) for each column. An infinite floor leaves the tree model
+    alone, and only then may its tree differ from the network's.
     """
 
     def __init__(self, tree: Tree, sizes: Ints, tables: Floats, floor: float = math.inf) -> None:

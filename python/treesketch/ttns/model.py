@@ -91,7 +91,9 @@ class TTNS(Model, kind="ttns"):
 
     @cached_property
     def _chain(self) -> _core.Chain:
-        return _core.Chain(self._cores, np.empty(0) if self._guard is None else self._guard.tables)
+        return _core.Chain(
+            self._cores, self._guard.tables if self._guard and not self._tree_law else np.empty(0)
+        )
 
     @property
     def tree(self) -> nx.Graph[Column]:
@@ -147,10 +149,10 @@ class TTNS(Model, kind="ttns"):
             truncation_error=math.exp(_core.log_relative_distance(cores, self._cores)),
             dropped=self._tree.by_edge(self.columns, dropped[edges].tolist()),
         )
+        guard = self._guard
         # The tree model alone would answer as if nothing had been cut.
-        guard = (
-            self._guard.at(FIXED_FLOOR) if self._guard and self._floor == math.inf else self._guard
-        )
+        if guard and self._tree_law and np.array_equal(guard.tree.parents, self._tree.parents):
+            guard = guard.at(FIXED_FLOOR)
         return TTNS._of(self._schema, self._tree, cores, guard, report)
 
     def __repr__(self) -> str:
@@ -193,6 +195,7 @@ class TTNS(Model, kind="ttns"):
             "cores": self._cores.entries[1],
         }
         if self._guard:
+            state["guard_parents"] = self._guard.tree.parents
             state["guard"] = self._guard.tables
             state["floor"] = np.array([self._floor] if self._floor < math.inf else [])
         return state
@@ -207,12 +210,15 @@ class TTNS(Model, kind="ttns"):
         values = stored(state, "cores", np.float64, entries)
         guard = None
         if "guard" in state or "floor" in state:
-            widths = np.repeat(schema.sizes, parent_sizes(tree, schema.sizes))
+            guard_tree = Tree(stored(state, "guard_parents", np.int32, tree.size))
+            widths = np.repeat(schema.sizes, parent_sizes(guard_tree, schema.sizes))
             tables = stored(state, "guard", np.float64, widths.sum())
             (floor,) = stored(state, "floor", np.float64).tolist() or [math.inf]
             totals = np.add.reduceat(tables, starts_of(widths)[:-1])
             if floor <= 0 or tables.min() <= 0 or not np.allclose(totals, 1):
                 raise ValueError("its guard is not a positive tree model")
-            guard = Guard(tree, schema.sizes, tables, floor)
+            if floor < math.inf and not np.array_equal(guard_tree.parents, tree.parents):
+                raise ValueError("its guard lies on another tree")
+            guard = Guard(guard_tree, schema.sizes, tables, floor)
         cores = _core.Tensors(tree.parents, schema.sizes, ranks, ranks, values)
         return cls._of(schema, tree, cores, guard, report)

@@ -7,18 +7,19 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from treesketch import _core
-from treesketch.graphical import edge_counts, parent_sizes
+from treesketch.graphical import conditionals, edge_counts, parent_sizes
 from treesketch.ragged import Floats, Ragged
 from treesketch.runtime import with_progress
 from treesketch.sketches.auto import AutoFeatures, Budget
 from treesketch.sketches.base import EdgeMoments, Features, PaperSketch, Sketch
 from treesketch.sketches.variables import MissedPairs, missed_pairs
 from treesketch.table import Dataset, InMemory, Rows
+from treesketch.tree import Tree
 from treesketch.ttns.fitting import CORE_ENTRIES, Fitting
 from treesketch.ttns.guard import Guard
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import affordable_ranks
-from treesketch.ttns.smoothing import EdgeTables
+from treesketch.ttns.smoothing import smoothed_counts
 from treesketch.ttns.solve import Solution, correlations, solve_whitened
 
 _HELD_OUT_SHARE = 0.2
@@ -28,23 +29,38 @@ _BUDGETS = (Budget(16, 4), Budget(64, 12))
 _MARGINS = (1.0, 1.4, 2.0, 3.0, 4.5)
 _FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6)
 _BACKOFFS = (1.0, 0.2)
-# Leaving the graphical model takes a gain of this many standard errors.
+# The gains, in standard errors, that it takes to leave the tree's own model and then its rival.
 _CONFIDENCE = 2.5
+_RIVAL_CONFIDENCE = 1.0
 
 
 class Trial(NamedTuple):
-    """A candidate, with the log-probability of each held-out row."""
+    """A sketched candidate, with the log-probability of each held-out row."""
 
     score: float
     log_probs: Floats
     name: str
     features: Features
     margin: float
-    floor: float
-    cores: _core.Tensors
+    model: TTNS
 
 
-def fit_by_selection(fitting: Fitting, dataset: Dataset, sketch: Sketch) -> TTNS:
+class Baseline(NamedTuple):
+    """A tree's graphical model, with the log-probability of each held-out row."""
+
+    backoff: float | None
+    guard: Guard
+    log_probs: Floats
+
+
+def fit_by_selection(
+    fitting: Fitting, dataset: Dataset, sketch: Sketch, rival: Tree | None = None
+) -> TTNS:
+    """The sketch gives the cores if it beats the tree's graphical model, and else that model does.
+
+    `rival` is a tree of too high a degree for a network. Its model answers the queries unless the
+    sketch beats that too.
+    """
     schema, tree, stage = fitting.schema, fitting.tree, fitting.stopwatch.stage
     with stage("search"):
         sample = fitting.sample(dataset)
@@ -52,49 +68,54 @@ def fit_by_selection(fitting: Fitting, dataset: Dataset, sketch: Sketch) -> TTNS
         train, held_out = sample.split(share, fitting.generator)
         enough = min(train.mass, held_out.mass) >= _LEAST_HELD_OUT
         missed = missed_pairs(schema, train if enough else sample, tree)
-        # Laid out whether or not they are tried, so that a sketch that cannot be is refused.
+        # Laid out even if they are not tried, so that a sketch that cannot be is refused.
         candidates = list(_candidates(fitting, sketch, missed))
-    findings: dict[str, Any] = {"missed_dependencies": fitting.named(missed)}
+    findings: dict[str, Any] = {"sketch": "none: the tree model", "guard_rate": 0.0}
 
-    backoff, best = None, None
+    backoff, best, wins = None, None, False
     if enough:
         with stage("selection"):
-            counts = edge_counts(InMemory(schema, train), tree)
-            backoff, baseline = _choose_smoothing(fitting, counts, held_out)
-            guard = _smoothed_guard(fitting, counts, backoff)
             training: Dataset = InMemory(schema, train)
-            if train.codes.any_missing and not isinstance(sketch, PaperSketch):
+            own = _baseline(training, tree, held_out)
+            to_beat = _baseline(training, rival, held_out) if rival else own
+            if candidates and train.codes.any_missing and not isinstance(sketch, PaperSketch):
                 training = fitting.completed(training, fitting.completing_model(train))
             trials = (
-                _best_trial(fitting, name, features, training, guard, held_out)
+                _best_trial(fitting, name, features, training, own.guard, held_out)
                 for name, features in with_progress(candidates, "Sketches", fitting.progress)
             )
             best = max(trials, key=lambda trial: trial.score, default=None)
-            if best and not _is_better(best.log_probs, baseline, held_out):
-                best = None
-            findings["tree_log_likelihood"] = held_out.mean(baseline)
-            findings["held_out_log_likelihood"] = best.score if best else held_out.mean(baseline)
+            best = best if best and _is_better(best.log_probs, own.log_probs, held_out) else None
+            wins = best is not None and _is_better(
+                best.log_probs, to_beat.log_probs, held_out, _RIVAL_CONFIDENCE
+            )
+            backoff = (own if wins else to_beat).backoff
+            score = findings["tree_log_likelihood"] = held_out.mean(to_beat.log_probs)
+            findings["held_out_log_likelihood"] = best.score if best and wins else score
 
     with stage("final fit"):
         counts = edge_counts(dataset, tree)
-        final_guard = _smoothed_guard(fitting, counts, backoff)
+        guard = _tree_model(dataset, tree, counts, backoff)
         if best is None:
-            solution = _tree_solution(fitting, counts, final_guard, dataset.mass)
-            findings |= {"sketch": "none: the tree model", "guard_rate": 0.0}
+            solution = _tree_solution(counts, guard, dataset.mass)
         else:
-            chosen = TTNS._of(schema, tree, best.cores, guard.at(best.floor))
-            acted = chosen._chain.score(held_out.codes, best.floor)[:, 1]
-            findings |= {
-                "sketch": best.name,
-                "margin": best.margin,
-                "guard_rate": held_out.mean(acted > 0),
-            }
-            if not isinstance(sketch, PaperSketch):
-                dataset = fitting.completed(dataset, chosen)
-            measured = best.features.measure(dataset)
-            solution = solve_whitened(*measured, dataset.mass, fitting.rank_caps, best.margin)
-            final_guard = final_guard.at(best.floor)
-    return fitting.model(solution, final_guard, **findings)
+            rows = (
+                dataset
+                if isinstance(sketch, PaperSketch)
+                else fitting.completed(dataset, best.model)
+            )
+            solution = solve_whitened(
+                *best.features.measure(rows), rows.mass, fitting.rank_caps, best.margin
+            )
+            findings |= {"sketch": best.name, "margin": best.margin}
+        if best and wins:
+            guard = guard.at(best.model._floor)
+            acted = best.model._chain.score(held_out.codes, guard.floor)[:, 1]
+            findings["guard_rate"] = held_out.mean(acted > 0)
+        elif rival:
+            guard = _tree_model(dataset, rival, edge_counts(dataset, rival), backoff)
+            findings["guard_rate"] = 1.0
+    return fitting.model(solution, guard, **findings, missed_dependencies=fitting.named(missed))
 
 
 def _candidates(
@@ -102,32 +123,31 @@ def _candidates(
 ) -> Iterator[tuple[str, Features]]:
     if isinstance(sketch, PaperSketch):
         for variant in sketch.variants():
-            yield (
-                repr(variant),
-                variant.lay_out(fitting.tree, fitting.schema, deepcopy(fitting.generator)),
-            )
+            generator = deepcopy(fitting.generator)
+            yield repr(variant), variant.lay_out(fitting.tree, fitting.schema, generator)
     elif len(missed.pairs):
         for budget in _BUDGETS:
             name = f"Auto(), on up to {budget.columns} columns a side"
             yield name, AutoFeatures(fitting.tree, fitting.schema, missed, budget)
 
 
-def _smoothed_guard(fitting: Fitting, counts: Ragged, backoff: float | None) -> Guard:
-    tables = EdgeTables(fitting.tree, fitting.schema.sizes, counts)
-    return fitting.guard(tables.smoothed(backoff), smoothing=0.0)
+def _tree_model(dataset: Dataset, tree: Tree, counts: Ragged, backoff: float | None) -> Guard:
+    sizes = dataset.schema.sizes
+    cells = smoothed_counts(tree, sizes, counts, backoff)
+    return Guard(tree, sizes, conditionals(cells, tree, sizes, 0.0).values)
 
 
-def _choose_smoothing(
-    fitting: Fitting, counts: Ragged, held_out: Rows
-) -> tuple[float | None, Floats]:
-    """Add-one, as in `fit_graphical`, unless backing off is clearly better."""
-    scores = {
-        backoff: _smoothed_guard(fitting, counts, backoff).law.log_prob(held_out.codes)
-        for backoff in (None, *_BACKOFFS)
+def _baseline(training: Dataset, tree: Tree, held_out: Rows) -> Baseline:
+    """With add-one smoothing, as in `fit_graphical`, unless backing off is clearly better."""
+    counts = edge_counts(training, tree)
+    guards = {
+        backoff: _tree_model(training, tree, counts, backoff) for backoff in (None, *_BACKOFFS)
     }
-    best = max(scores, key=lambda backoff: held_out.mean(scores[backoff]))
-    best = best if _is_better(scores[best], scores[None], held_out) else None
-    return best, scores[best]
+    options = [
+        Baseline(key, guard, guard.law.log_prob(held_out.codes)) for key, guard in guards.items()
+    ]
+    best = max(options, key=lambda option: held_out.mean(option.log_probs))
+    return best if _is_better(best.log_probs, options[0].log_probs, held_out) else options[0]
 
 
 def _best_trial(
@@ -147,7 +167,8 @@ def _best_trial(
     def trial(margin: float, floor: float) -> Trial:
         cores, chain = network(margin)
         log_probs = chain.score(held_out.codes, floor)[:, 0]
-        return Trial(held_out.mean(log_probs), log_probs, name, features, margin, floor, cores)
+        model = TTNS._of(fitting.schema, fitting.tree, cores, guard.at(floor))
+        return Trial(held_out.mean(log_probs), log_probs, name, features, margin, model)
 
     margin = _climb(_MARGINS, lambda margin: trial(margin, _FLOORS[len(_FLOORS) // 2]).score)
     return trial(margin, _climb(_FLOORS, lambda floor: trial(margin, floor).score))
@@ -162,16 +183,18 @@ def _climb(values: Sequence[float], score: Callable[[float], float]) -> float:
     return values[at]
 
 
-def _is_better(log_probs: Floats, baseline: Floats, held_out: Rows) -> bool:
+def _is_better(
+    log_probs: Floats, baseline: Floats, held_out: Rows, confidence: float = _CONFIDENCE
+) -> bool:
     gains = log_probs - baseline
     mean = held_out.mean(gains)
-    return mean > _CONFIDENCE * math.sqrt(held_out.mean((gains - mean) ** 2) / held_out.mass)
+    return mean > confidence * math.sqrt(held_out.mean((gains - mean) ** 2) / held_out.mass)
 
 
-def _tree_solution(fitting: Fitting, counts: Ragged, guard: Guard, rows: float) -> Solution:
-    tree, sizes = fitting.tree, fitting.schema.sizes
+def _tree_solution(counts: Ragged, guard: Guard, rows: float) -> Solution:
+    tree, sizes = guard.tree, guard.sizes
     cores = guard.as_cores(affordable_ranks(tree, CORE_ENTRIES // sizes), counts)
-    smoothed = Ragged(counts.starts, counts.values + guard.tables)
+    positive = Ragged(counts.starts, counts.values + guard.tables)
     return Solution(
-        cores, *correlations(EdgeMoments(parent_sizes(tree, sizes), sizes, smoothed), rows)
+        cores, *correlations(EdgeMoments(parent_sizes(tree, sizes), sizes, positive), rows)
     )

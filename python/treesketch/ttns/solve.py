@@ -12,8 +12,6 @@ from treesketch.table import Schema
 from treesketch.table.labels import listed
 from treesketch.tree import EdgeMap, Tree
 
-# Added to each feature's variance, in rows, so that a rare one cannot look well correlated.
-_RIDGE = 10.0
 #: Canonical correlations are kept above this many times the noise, where nothing is held out.
 DEFAULT_MARGIN = 1.4
 
@@ -72,13 +70,13 @@ def solve_whitened(
     moments: EdgeMoments, project: Projector, rows: float, caps: Ints, margin: float
 ) -> Solution:
     """Keep each edge's significant canonical correlations, in whose basis A_k is the identity."""
-    (maps, ranks, spectra), noise = _core.whiten(*moments, caps, rows, _RIDGE, margin)
+    (maps, ranks, spectra), noise = _core.whiten(*moments, caps, rows, margin)
     return Solution(project(maps, ranks), Ragged(*spectra), noise)
 
 
 def correlations(moments: EdgeMoments, rows: float) -> tuple[Ragged, Floats]:
     """Each edge's canonical correlations, after a 1 for the constant, and their noise level."""
-    (_, _, spectra), noise = _core.whiten(*moments, np.ones(len(moments.below)), rows, _RIDGE, 0.0)
+    (_, _, spectra), noise = _core.whiten(*moments, np.ones(len(moments.below)), rows, 0.0)
     return Ragged(*spectra), noise
 
 
