@@ -62,22 +62,19 @@ struct Ascent {
         totals[v] = Log ? totals[v] + child(link, v) : totals[v] * child(link, v);
       });
     }
-    double* out = at(batch.values, step.slot, 0);
-    each([&](int v) { simd::store(out + v * kLanes, totals[v]); });
-
     for (int f = step.factors.begin + step.likeliest.size(); f < step.factors.end; ++f) {
       const Factor factor = program.factors[f];
       const Code* codes = batch.codes + Index{factor.column} * kBatchRows + first;
       const double* law =
           (Log ? program.log_parameters : program.parameters) + factor.first_parameter;
-      for (int row = 0; row < Vectors * kLanes; ++row) {
-        if (codes[row] >= factor.size) continue;
-        out[row] = Log ? out[row] + law[codes[row]] : out[row] * law[codes[row]];
-      }
+      each([&](int v) {
+        const Doubles entries = look_up(law, factor.size, codes + v * kLanes, Log ? 0 : 1);
+        totals[v] = Log ? totals[v] + entries : totals[v] * entries;
+      });
     }
-    if (step.scale == Scale::linear_to_log) {
-      each([&](int v) { simd::store(out + v * kLanes, log_of(simd::load(out + v * kLanes))); });
-    }
+    if (step.scale == Scale::linear_to_log) each([&](int v) { totals[v] = log_of(totals[v]); });
+    double* out = at(batch.values, step.slot, 0);
+    each([&](int v) { simd::store(out + v * kLanes, totals[v]); });
   }
 
   TREESKETCH_INLINE void linear_sum(const Step& step) const {

@@ -8,8 +8,8 @@ namespace {
 // A node that is yet to be written.
 struct Pending {
   Kind kind;
-  Index block;  // of a sum, its first half
-  Index leaf;   // within the block
+  Index block;  // of a sum, its first part
+  Index item;   // a leaf's position within the block, or a sum's number of parts
   Index link;   // where its parent awaits its number, or -1
 };
 
@@ -27,11 +27,11 @@ class Assembler {
       network_.kinds.push_back(node.kind);
       const Index waiting = std::ssize(pending_);
       if (node.kind == Kind::sum) {
-        write_sum(node.block);
+        write_sum(node);
       } else if (node.kind == Kind::product) {
         write_product(node.block);
       } else {
-        write_leaf(blocks_[node.block].leaves, node.leaf);
+        write_leaf(blocks_[node.block].leaves, node.item);
       }
       std::reverse(pending_.begin() + waiting, pending_.end());
       network_.links.starts.push_back(std::ssize(network_.links.values));
@@ -44,8 +44,9 @@ class Assembler {
   Pending node_of(Index index, Index link) const {
     const Block& block = blocks_[index];
     const std::vector<Kind>& leaves = block.leaves.network.kinds;
-    if (std::ssize(leaves) + block.mixtures > 1) return {Kind::product, index, 0, link};
-    if (block.mixtures == 1) return {Kind::sum, block.first_half, 0, link};
+    if (std::ssize(leaves) + std::ssize(block.mixture_sizes) > 1)
+      return {Kind::product, index, 0, link};
+    if (leaves.empty()) return {Kind::sum, block.first_part, block.mixture_sizes[0], link};
     return {leaves[0], index, 0, link};
   }
 
@@ -54,18 +55,23 @@ class Assembler {
     return std::ssize(network_.links.values) - 1;
   }
 
-  void write_sum(Index first_half) {
-    const double mass = blocks_[first_half].mass + blocks_[first_half + 1].mass;
-    std::vector<Index> halves = {first_half + 1, first_half};
-    while (!halves.empty()) {
-      const Index half = halves.back();
-      halves.pop_back();
-      if (const Pending node = node_of(half, -1); node.kind == Kind::sum) {
-        halves.insert(halves.end(), {node.block + 1, node.block});
+  void write_sum(const Pending& sum) {
+    std::vector<Index> parts;
+    const auto unfold = [&](const Pending& node) {
+      for (Index part = node.item - 1; part >= 0; --part) parts.push_back(node.block + part);
+    };
+    unfold(sum);
+    double mass = 0;
+    for (const Index part : parts) mass += blocks_[part].mass;
+    while (!parts.empty()) {
+      const Index part = parts.back();
+      parts.pop_back();
+      if (const Pending node = node_of(part, -1); node.kind == Kind::sum) {
+        unfold(node);
       } else {
-        pending_.push_back(node_of(half, open_link()));
-        network_.parameters.values.push_back(blocks_[half].mass / mass);
-        draft_.priors.push_back(blocks_[half].mass / mass);
+        pending_.push_back(node_of(part, open_link()));
+        network_.parameters.values.push_back(blocks_[part].mass / mass);
+        draft_.priors.push_back(blocks_[part].mass / mass);
       }
     }
     draft_.masses.push_back(mass);
@@ -76,8 +82,10 @@ class Assembler {
     for (Index leaf = 0; leaf < block.leaves.network.size(); ++leaf) {
       pending_.push_back({block.leaves.network.kinds[leaf], index, leaf, open_link()});
     }
-    for (Index mixture = 0; mixture < block.mixtures; ++mixture) {
-      pending_.push_back({Kind::sum, block.first_half + 2 * mixture, 0, open_link()});
+    Index first_part = block.first_part;
+    for (const Index size : block.mixture_sizes) {
+      pending_.push_back({Kind::sum, first_part, size, open_link()});
+      first_part += size;
     }
     draft_.masses.push_back(block.mass);
   }

@@ -4,12 +4,12 @@
 
 namespace treesketch::spn {
 
-// The learner's model of one slice: a product of leaves and of mixtures of two further blocks.
+// The learner's model of one slice: a product of leaves and of mixtures of further blocks.
 struct Block {
   double mass = 0;
   Draft leaves;
-  Index mixtures = 0;
-  Index first_half = 0;  // Mixture i is over the blocks first_half + 2i and the next.
+  std::vector<Index> mixture_sizes;
+  Index first_part = 0;  // The mixtures' blocks follow one another from here.
 };
 
 // The network of block 0, with nested sums merged and no product of a single child.

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <limits>
+#include <numeric>
 
 #include "common/parallel.hpp"
 #include "spn/splits.hpp"
@@ -34,10 +36,11 @@ class Tester {
     if (binary_) focus_term_ = f(slice_.rows()) - f(totals_[0]) - f(totals_[1]);
   }
 
-  bool depends_on(const Column& other) {
+  // G/2 beyond what independence could give, in nats: positive if the columns are dependent.
+  double excess(const Column& other) {
     return binary_ && other.indicators.size() == 1 && !other.has_missing
-               ? binary_information(other.indicators.begin) > binary_limit_
-               : exceeds_limit(other);
+               ? binary_information(other.indicators.begin) - binary_limit_
+               : general_excess(other);
   }
 
  private:
@@ -55,7 +58,7 @@ class Tester {
            f(low + high) - f(slice_.rows() - low - high);
   }
 
-  bool exceeds_limit(const Column& other) {
+  double general_excess(const Column& other) {
     const int span = other.indicators.size();
     margins_.assign(span + 1, 0);
     double information = 0;
@@ -81,8 +84,8 @@ class Tester {
       information -= f(margin);
       widths += margin > 0;
     }
-    return heights > 1 && widths > 1 &&
-           information + f(total) > limit((heights - 1) * (widths - 1));
+    if (heights < 2 || widths < 2) return -binary_limit_;
+    return information + f(total) - limit((heights - 1) * (widths - 1));
   }
 
   const Slice& slice_;
@@ -119,7 +122,7 @@ Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double e
     for (std::size_t next = 0; next < group.size() && !waiting.empty(); ++next) {
       tester.focus(columns[group[next]], columns[waiting.back()].indicators.begin);
       std::erase_if(waiting, [&](int position) {
-        const bool joins = tester.depends_on(columns[position]);
+        const bool joins = tester.excess(columns[position]) > 0;
         if (joins) group.push_back(position);
         return joins;
       });
@@ -129,6 +132,36 @@ Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double e
     groups.append(group);
   }
   return groups;
+}
+
+// Prim's algorithm, which adds each column after its parent.
+int central_column(const Slice& slice, const CountLogs& logs) {
+  const std::vector<Column>& columns = slice.columns();
+  const int count = static_cast<int>(columns.size());
+  Tester tester(slice, logs, 0);
+  std::vector<double> strengths(count, std::numeric_limits<double>::lowest());
+  std::vector<int> parents(count), waiting(count - 1), order = {0};
+  std::iota(waiting.begin(), waiting.end(), 1);
+  while (!waiting.empty()) {
+    tester.focus(columns[order.back()], columns[waiting.front()].indicators.begin);
+    for (const int position : waiting) {
+      if (const double strength = tester.excess(columns[position]);
+          strength > strengths[position]) {
+        strengths[position] = strength;
+        parents[position] = order.back();
+      }
+    }
+    const auto next = std::ranges::max_element(waiting, {}, [&](int c) { return strengths[c]; });
+    order.push_back(*next);
+    waiting.erase(next);
+    if (order.size() % 64 == 0) poll_interrupt();
+  }
+  // The centre is the lowest column with over half of the tree at or below it.
+  std::vector<int> below(count, 1);
+  for (; 2 * below[order.back()] <= count; order.pop_back()) {
+    below[parents[order.back()]] += below[order.back()];
+  }
+  return order.back();
 }
 
 }  // namespace treesketch::spn

@@ -65,6 +65,31 @@ TREESKETCH_INLINE Word bits_above(V values, T limit) {
 #endif
 }
 
+// table[code] in each lane, or `otherwise` where the code is the table's size.
+TREESKETCH_INLINE Doubles look_up(const double* table, int size, const Code* codes,
+                                  double otherwise) {
+  Doubles found = simd::splat(otherwise);
+#ifdef __AVX512F__
+  if (size <= 64) {  // Up to here, permuting each 16 entries beats loading the lanes one by one.
+    const Words index =
+        __builtin_convertvector(simd::load_as<simd::Vector<Code, kLanes>>(codes), Words);
+    for (int first = 0; first < size; first += 16) {
+      const Word present = _bzhi_u64(0xffff, size - first);
+      const Doubles low = _mm512_maskz_loadu_pd(static_cast<__mmask8>(present), table + first);
+      const Doubles high =
+          _mm512_maskz_loadu_pd(static_cast<__mmask8>(present >> 8), table + first + 8);
+      const Doubles entries = _mm512_permutex2var_pd(low, __m512i(index), high);
+      found = index - first < lesser(16, size - first) ? entries : found;
+    }
+    return found;
+  }
+#endif
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (codes[lane] < size) found[lane] = table[codes[lane]];
+  }
+  return found;
+}
+
 // Adds the lanes pairwise, which is a shorter chain than simd::sum's.
 template <class V>
 TREESKETCH_INLINE double fold(V values) {

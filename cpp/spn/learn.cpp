@@ -26,6 +26,8 @@ struct Task {
   Slice slice;
   std::shared_ptr<const Ragged<double>> priors;  // per column
   std::uint64_t seed;
+  // Separators are looked for at the top, and for as long as they are found.
+  enum class Origin { table, separator, clustering } origin;
 };
 
 // Writes a column's frequencies, or its mean and variance, and returns the cells behind them.
@@ -63,24 +65,21 @@ class Learner {
   const Ragged<double>& table_laws() const { return table_laws_; }
 
   // Models the task's slice as `block`, and appends the tasks that this leaves.
-  void grow(const Task& task, Block& block, std::vector<Task>& halves) const {
+  void grow(const Task& task, Block& block, std::vector<Task>& parts) const {
     const Slice& slice = task.slice;
     block.mass = static_cast<double>(slice.rows());
-    // Each column is tested against all others, so chance joins it to less than one of them.
-    const double evidence = 0.5 + std::log(static_cast<double>(slice.columns().size()));
+    const bool separated = task.origin == Task::Origin::separator;
+    const double evidence = separated ? strict_evidence(slice) : lenient_evidence(slice);
     const Ragged<int> groups = dependent_groups(slice, logs_, evidence);
     for (Index g = 0; g < groups.size(); ++g) {
       const bool lone_category =
           groups.length(g) == 1 && slice.columns()[groups[g][0]].size != kReal;
       if (!lone_category && slice.rows() >= options_.min_rows) {
         const std::uint64_t seed = random_bits(task.seed, static_cast<std::uint64_t>(g));
-        const Slice group = slice.with_columns(groups[g]);
-        if (const RowMask marks = split(group, seed); !marks.empty()) {
-          const auto priors = std::make_shared<const Ragged<double>>(smoothed_laws(group));
-          halves.push_back({group.with_rows(marks), priors, random_bits(seed, ~Word{0})});
-          halves.push_back(
-              {group.with_rows(group.complement(marks)), priors, random_bits(seed, ~Word{1})});
-          ++block.mixtures;
+        std::vector<Task> own = split(slice.with_columns(groups[g]), task.origin, seed);
+        if (!own.empty()) {
+          block.mixture_sizes.push_back(std::ssize(own));
+          std::ranges::move(own, std::back_inserter(parts));
           continue;
         }
       }
@@ -110,38 +109,36 @@ class Learner {
     return laws;
   }
 
-  RowMask split(const Slice& group, std::uint64_t seed) const {
-    if (group.columns().size() == 1) return split_real_column(group);
-    const Index reals = std::ranges::count(group.columns(), kReal, &Column::size);
-    const bool joint = reals == std::ssize(group.columns()) && reals <= kMaxGaussianSize;
-    if (joint && group.rows() < kRowsPerRealColumn * reals) return {};
-    return cluster_rows(group, logs_, seed);
+  // The tasks of a mixture, or none.
+  std::vector<Task> split(const Slice& group, Task::Origin origin, std::uint64_t seed) const {
+    std::vector<Slice> slices;
+    if (origin != Task::Origin::clustering) slices = split_on_separator(group, logs_);
+    origin = slices.empty() ? Task::Origin::clustering : Task::Origin::separator;
+    if (slices.empty()) {
+      const RowMask marks = cluster(group, seed);
+      if (marks.empty()) return {};
+      slices.push_back(group.with_rows(marks));
+      slices.push_back(group.with_rows(group.complement(marks)));
+    }
+    const auto priors = std::make_shared<const Ragged<double>>(smoothed_laws(group));
+    std::vector<Task> tasks;
+    tasks.reserve(slices.size());
+    for (Slice& slice : slices) {
+      tasks.push_back({std::move(slice), priors, random_bits(seed, ~Word{tasks.size()}), origin});
+    }
+    return tasks;
   }
 
-  // Cuts a lone real column at a bin edge, if two Gaussians then fit it clearly better than one.
-  RowMask split_real_column(const Slice& slice) const {
-    const Column& column = slice.columns()[0];
-    const auto log_likelihood = [&](const Slice& part) {
-      const Moments moments(part.columns()[0].cells);
-      const double variance = moments.variance + options_.variance_floors[column.variable];
-      return logs_.n_log_n(moments.count) -
-             0.5 * static_cast<double>(moments.count) * std::log(variance);
-    };
-    // The Bayesian information criterion, for a further weight, mean and variance.
-    double best_score = log_likelihood(slice) + 1.5 * std::log(static_cast<double>(slice.rows()));
-    RowMask best;
-    RowMask above(slice.all_rows().size());
-    for (int i = column.indicators.end - 1; i >= column.indicators.begin; --i) {
-      std::ranges::transform(above, slice.rows_of(i), above.begin(), std::bit_or());
-      const Slice high = slice.with_rows(above);
-      const Slice low = slice.with_rows(slice.complement(above));
-      const double score = log_likelihood(high) + log_likelihood(low);
-      if (score > best_score && lesser(high.rows(), low.rows()) >= options_.min_rows) {
-        best_score = score;
-        best = above;
-      }
+  RowMask cluster(const Slice& group, std::uint64_t seed) const {
+    const std::vector<Column>& columns = group.columns();
+    if (columns.size() == 1) {
+      return split_real_column(group, options_.variance_floors[columns[0].variable],
+                               options_.min_rows);
     }
-    return best;
+    const Index reals = std::ranges::count(columns, kReal, &Column::size);
+    const bool joint = reals == std::ssize(columns) && reals <= kMaxGaussianSize;
+    if (joint && group.rows() < kRowsPerRealColumn * reals) return {};
+    return cluster_rows(group, logs_, seed);
   }
 
   // One leaf for each categorical column, and one for the real ones together. That one starts
@@ -209,7 +206,7 @@ class Learner {
 
 Draft learn_structure(const Table& table, std::span<const int> sizes, const LearnOptions& options) {
   std::vector<Task> tasks;
-  tasks.push_back({Slice(table, sizes), nullptr, options.seed});
+  tasks.push_back({Slice(table, sizes), nullptr, options.seed, Task::Origin::table});
   const Learner learner(tasks[0].slice, options);
   tasks[0].priors = std::make_shared<const Ragged<double>>(learner.table_laws());
 
@@ -221,15 +218,15 @@ Draft learn_structure(const Table& table, std::span<const int> sizes, const Lear
     double work = 0;
     for (const Task& task : tasks)
       work += 100.0 * task.slice.matrix().words * task.slice.matrix().width;
-    std::vector<std::vector<Task>> halves(tasks.size());
+    std::vector<std::vector<Task>> parts(tasks.size());
     parallel_for(std::ssize(tasks), work, [&](Index i, int) {
       const Task task = std::move(tasks[i]);
-      learner.grow(task, blocks[first + i], halves[i]);
+      learner.grow(task, blocks[first + i], parts[i]);
     });
     tasks.clear();
-    for (Index i = 0; i < std::ssize(halves); ++i) {
-      blocks[first + i].first_half = std::ssize(blocks) + std::ssize(tasks);
-      std::ranges::move(halves[i], std::back_inserter(tasks));
+    for (Index i = 0; i < std::ssize(parts); ++i) {
+      blocks[first + i].first_part = std::ssize(blocks) + std::ssize(tasks);
+      std::ranges::move(parts[i], std::back_inserter(tasks));
     }
   }
   return assemble(blocks);

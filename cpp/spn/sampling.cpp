@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "common/random.hpp"
 #include "spn/gaussian.hpp"
@@ -43,78 +44,83 @@ int choose(const double* probabilities, int count, Index stride, double unit) {
   return chosen;
 }
 
-// Sets batch.reached to the rows that pass through each step.
-void route_rows(const Program& program, Workspace& space, const Draws& draws) {
+// Sets batch.reached, which must be all zero, to the rows that pass through each step, and lists
+// the steps that have any. A batch meets few of a large network's steps, so only those are visited.
+std::vector<int> route_rows(const Program& program, Workspace& space, const Draws& draws) {
   const Batch& batch = space.batch();
   const bool has_evidence = space.informative_rows() != 0;
   if (has_evidence) space.ascend();
-  std::fill_n(batch.reached, program.step_count, 0);
-  batch.reached[program.step_count - 1] = space.live_rows();
-  for (int s = program.step_count - 1; s >= program.gaussian_count; --s) {
-    const Word rows = batch.reached[s];
-    if (rows == 0) continue;
-    const Step& step = program.steps[s];
+  std::vector<Word> waiting(ceil_div(program.step_count, 64));
+  const auto send = [&](int step, Word rows) {
+    batch.reached[step] |= rows;
+    waiting[step / 64] |= Word{1} << step % 64;
+  };
+  const auto pass_on = [&](const Step& step, Word rows) {
     const int* children = program.links + step.links.begin;
     if (step.kind == Step::Kind::product) {
-      for (int i = 0; i < step.links.size(); ++i) batch.reached[children[i]] |= rows;
-      continue;
-    }
-    for_each_row(rows, [&](int row) {
-      const double* law = has_evidence ? batch.shares + Index{step.links.begin} * kBatchRows + row
-                                       : program.parameters + step.first_parameter;
-      const int child = choose(law, step.links.size(), has_evidence ? kBatchRows : 1,
-                               draws.unit(row, step.first_parameter));
-      batch.reached[children[child]] |= Word{1} << row;
-    });
-  }
-}
-
-void draw_categories(const Program& program, const Batch& batch, const Draws& draws) {
-  for (int s = program.gaussian_count; s < program.step_count; ++s) {
-    const Word rows = batch.reached[s];
-    if (rows == 0) continue;
-    for (int f = program.steps[s].factors.begin; f < program.steps[s].factors.end; ++f) {
-      const Factor factor = program.factors[f];
-      const double* law = program.parameters + factor.first_parameter;
-      Code* codes = batch.codes + Index{factor.column} * kBatchRows;
-      for_each_row(rows & ~batch.masks[factor.column], [&](int row) {
-        codes[row] = choose(law, factor.size, 1, draws.unit(row, factor.first_parameter));
+      for (int i = 0; i < step.links.size(); ++i) send(children[i], rows);
+    } else if (step.kind == Step::Kind::sum) {
+      for_each_row(rows, [&](int row) {
+        const double* law = has_evidence ? batch.shares + Index{step.links.begin} * kBatchRows + row
+                                         : program.parameters + step.first_parameter;
+        const int child = choose(law, step.links.size(), has_evidence ? kBatchRows : 1,
+                                 draws.unit(row, step.first_parameter));
+        send(children[child], Word{1} << row);
       });
     }
+  };
+  send(program.step_count - 1, space.live_rows());
+  std::vector<int> visited;
+  for (int word = static_cast<int>(waiting.size()) - 1; word >= 0; --word) {
+    while (waiting[word] != 0) {
+      const int bit = 63 - std::countl_zero(waiting[word]);
+      waiting[word] ^= Word{1} << bit;
+      visited.push_back(64 * word + bit);
+      pass_on(program.steps[visited.back()], batch.reached[visited.back()]);
+    }
+  }
+  return visited;
+}
+
+void draw_categories(const Program& program, const Step& step, Word rows, const Batch& batch,
+                     const Draws& draws) {
+  for (int f = step.factors.begin; f < step.factors.end; ++f) {
+    const Factor factor = program.factors[f];
+    const double* law = program.parameters + factor.first_parameter;
+    Code* codes = batch.codes + Index{factor.column} * kBatchRows;
+    for_each_row(rows & ~batch.masks[factor.column], [&](int row) {
+      codes[row] = choose(law, factor.size, 1, draws.unit(row, factor.first_parameter));
+    });
   }
 }
 
-// Fills in the missing cells of batch.reals.
-void draw_reals(const Program& program, const Batch& batch, const Draws& draws) {
-  std::vector<double> point;
-  for (int s = 0; s < program.gaussian_count; ++s) {
-    const Step& step = program.steps[s];
-    const int dimension = step.links.size();
-    const int* columns = program.links + step.links.begin;
-    const double* mean = program.parameters + step.first_parameter;
-    const double* whitener = program.whiteners + step.whitener;
-    const Word partial = partly_observed(program, step, batch);
-    point.resize(dimension);
-    for_each_row(batch.reached[s] & (partial | batch.missing_reals[columns[0]]), [&](int row) {
-      for (int i = 0; i < dimension; ++i)
-        point[i] = draws.normal(row, step.first_parameter + 2 * i);
-      if (partial >> row & 1) {
-        const Conditional law(program, step, batch, row);
-        colour(law.covariance, point);
-        for (int i = 0; i < dimension; ++i) point[i] += law.shift[i];
-      } else {
-        for (int i = 0; i < dimension; ++i) {  // Undoes the whitening, by forward substitution.
-          for (int j = 0; j < i; ++j) point[i] -= whitener[i * dimension + j] * point[j];
-          point[i] /= whitener[i * dimension + i];
-        }
+// Fills in a Gaussian's missing cells in batch.reals. `point` is scratch space.
+void draw_reals(const Program& program, const Step& step, Word rows, const Batch& batch,
+                const Draws& draws, std::vector<double>& point) {
+  const int dimension = step.links.size();
+  const int* columns = program.links + step.links.begin;
+  const double* mean = program.parameters + step.first_parameter;
+  const double* whitener = program.whiteners + step.whitener;
+  const Word partial = partly_observed(program, step, batch);
+  point.resize(dimension);
+  for_each_row(rows & (partial | batch.missing_reals[columns[0]]), [&](int row) {
+    for (int i = 0; i < dimension; ++i) point[i] = draws.normal(row, step.first_parameter + 2 * i);
+    if (partial >> row & 1) {
+      const Conditional law(program, step, batch, row);
+      colour(law.covariance, point);
+      for (int i = 0; i < dimension; ++i) point[i] += law.shift[i];
+    } else {
+      for (int i = 0; i < dimension; ++i) {  // Undoes the whitening, by forward substitution.
+        for (int j = 0; j < i; ++j) point[i] -= whitener[i * dimension + j] * point[j];
+        point[i] /= whitener[i * dimension + i];
       }
-      for (int i = 0; i < dimension; ++i) {
-        if (batch.missing_reals[columns[i]] >> row & 1) {
-          batch.reals[Index{columns[i]} * kBatchRows + row] = mean[i] + point[i];
-        }
+    }
+    for (int i = 0; i < dimension; ++i) {
+      if (batch.missing_reals[columns[i]] >> row & 1) {
+        batch.reals[Index{columns[i]} * kBatchRows + row] = mean[i] + point[i];
       }
-    });
-  }
+    }
+  });
 }
 
 }  // namespace
@@ -125,9 +131,13 @@ Codes Circuit::complete(const Table& table, std::uint64_t seed, double* reals) c
     const Batch& batch = space.batch();
     const Draws draws(seed, space);
     space.unpack_codes(table);
-    route_rows(program_, space, draws);
-    draw_categories(program_, batch, draws);
-    draw_reals(program_, batch, draws);
+    std::vector<double> point;
+    for (const int s : route_rows(program_, space, draws)) {
+      const Step& step = program_.steps[s];
+      const Word rows = std::exchange(batch.reached[s], 0);
+      if (step.kind == Step::Kind::gaussian) draw_reals(program_, step, rows, batch, draws, point);
+      draw_categories(program_, step, rows, batch, draws);
+    }
     for (int column = 0; column < completed.columns(); ++column) {
       if (layout_.sizes[column] == 1) continue;
       completed.pack(column, space.first_row(), batch.rows,
@@ -147,6 +157,7 @@ Ragged<Index> Circuit::route(const Table& table, std::uint64_t seed,
   const Index batches = ceil_div(table.rows(), kBatchRows);
   std::vector<Word> arrivals(nodes.size() * batches);
   for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int) {
+    std::fill_n(space.batch().reached, program_.step_count, 0);
     route_rows(program_, space, Draws(seed, space));
     Word possible = space.live_rows();
     for_each_row(space.informative_rows(), [&](int row) {

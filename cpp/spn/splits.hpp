@@ -1,4 +1,4 @@
-// The two moves of LearnSPN: part the columns into independent groups, or the rows into clusters.
+// The moves of LearnSPN: part the columns into independent groups, or the rows into clusters.
 #pragma once
 
 #include <cmath>
@@ -7,7 +7,7 @@
 
 namespace treesketch::spn {
 
-// Logarithms of counts, which are most of the arithmetic in both moves.
+// Logarithms of counts, which are most of the arithmetic in every move.
 class CountLogs {
  public:
   explicit CountLogs(Index largest) : n_log_n_(largest + 1), smoothed_(largest + 1) {
@@ -30,7 +30,24 @@ class CountLogs {
 // columns when a G-test gives their independence a chance below about exp(-evidence).
 Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double evidence);
 
+// The position of the column that cuts the slice's Chow-Liu tree most evenly.
+int central_column(const Slice& slice, const CountLogs& logs);
+
 // One of two clusters of rows, from hard EM on a mixture of two products. Empty if none is found.
 RowMask cluster_rows(const Slice& slice, const CountLogs& logs, std::uint64_t seed);
+
+// The evidence at which chance joins a column to less than one other, and that at which it is
+// unlikely to join any two.
+inline double lenient_evidence(const Slice& slice) {
+  return 0.5 + std::log(static_cast<double>(slice.columns().size()));
+}
+inline double strict_evidence(const Slice& slice) { return 2 * lenient_evidence(slice); }
+
+// The rows by the category of a column that, once known, leaves the others in independent groups,
+// as the middle of a Markov chain does. Clustering never finds such a cut. Empty if there is none.
+std::vector<Slice> split_on_separator(const Slice& slice, const CountLogs& logs);
+
+// A lone real column cut at a bin edge, if two Gaussians then fit it clearly better than one.
+RowMask split_real_column(const Slice& slice, double variance_floor, Index min_rows);
 
 }  // namespace treesketch::spn

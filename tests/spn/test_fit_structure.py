@@ -42,6 +42,18 @@ def test_random_networks_are_recovered(seed, holes):
     assert ts.total_variation(truth, model).value < 0.05
 
 
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_markov_chain_is_cut_at_its_middle(size):
+    rng = np.random.default_rng(0)
+    moves = (rng.random((30_000, 15)) < 0.2) * rng.integers(1, size, size=(30_000, 15))
+    data = (rng.integers(size, size=(30_000, 1)) + moves.cumsum(axis=1)) % size
+    model = ts.fit_spn(data[:20_000], trees=1)
+    sides = {factor.scope for factor in model.root.children[0].children}
+    assert sides == {tuple(range(7)), (7,), tuple(range(8, 15))}
+    entropy = np.log(size) - 14 * (0.8 * np.log(0.8) + 0.2 * np.log(0.2 / (size - 1)))
+    assert model.log_prob(data[20_000:]).mean() > -entropy - 0.1
+
+
 def test_independent_groups_become_factors():
     coins = np.random.default_rng(0).integers(2, size=(2000, 3))
     root = ts.fit_spn(coins[:, [0, 1, 0, 2, 1]], trees=1).root

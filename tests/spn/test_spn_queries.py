@@ -33,7 +33,7 @@ def test_the_densities_of_figure_1():
 @pytest.mark.usefixtures("level")
 def test_scores_follow_the_definition():
     for seed in range(50):
-        rng, sizes, root = random_case(seed, [0, 0, 1, 2, 3, 7, 15])
+        rng, sizes, root = random_case(seed, [0, 0, 0, 1, 2, 3, 7, 16, 21, 70])
         cells = [rng.integers(size, size=70) if size else rng.normal(0, 2, 70) for size in sizes]
         complete = np.transpose(cells).astype(float)
         for rows in complete, with_holes(complete, rng), with_holes(complete[:3], rng):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from treesketch.spn.alignment import certify
 from treesketch.spn.codecs.network import Encoding, NetworkCodec, exact_fraction
 from treesketch.spn.network import Kind, Network, cells_of, real_lines, split_gaussians
 from treesketch.spn.state import read_structure, structure_state
+from treesketch.storage import State
 
 _MOST_BATCHES = 100
 
@@ -36,7 +37,7 @@ def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator
     return Parcel(
         kind=model._kind,
         schema=model._schema,
-        structure=structure_state(network),
+        structure=_recoded_links(structure_state(network), lambda run: np.diff(run, prepend=0)),
         epsilon=epsilon,
         bound=bound,
         payload=encoding.payload,
@@ -67,10 +68,21 @@ def points(parcel: Parcel) -> Floats:
 
 
 def _decode(parcel: Parcel) -> tuple[Network, list[int]]:
-    structure = read_structure(parcel.schema, parcel.structure)
+    structure = read_structure(parcel.schema, _recoded_links(parcel.structure, np.cumsum))
     require_memory(8.0 * structure.parameter_offsets[-1], "its parameters", "")
     codec = NetworkCodec(structure, exact_fraction("epsilon", parcel.epsilon))
     return codec.decode(Encoding(parcel.payload, parcel.bits, parcel.cells))
+
+
+def _recoded_links(structure: State, recode: Callable[[Ints], Ints]) -> State:
+    """Children and variables each mostly count up, so a header holds their differences."""
+    counts, links = structure["link_counts"], structure["links"].copy()
+    if counts.sum() != len(links):
+        raise ValueError("its links are miscounted")
+    is_child = np.repeat(structure["kinds"] >= Kind.SUM, counts)
+    for part in is_child, ~is_child:
+        links[part] = recode(links[part])
+    return {**structure, "links": links}
 
 
 class _DrawnPoints:

@@ -1,0 +1,79 @@
+"""fit_spn with its defaults, on one thread: the binary benchmarks, then mixed tables.
+
+    python bench/spn.py DATA
+
+DATA holds twenty/NAME.npz (arrays train, valid, test), twenty/published.csv and tables/.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import treesketch as ts
+
+TABLES = ["penguins.csv", "wine.csv", "adult.csv.gz"]
+
+
+def timed_fit(data, **options):
+    start = time.process_time()
+    model = ts.fit_spn(data, threads=1, progress=False, **options)
+    return model, time.process_time() - start
+
+
+def binary_sets(folder):
+    print("| set | columns | published LearnSPN | `fit_spn` | difference | seconds |")
+    print("|---|--:|--:|--:|--:|--:|")
+    differences, times = [], []
+    for entry in pd.read_csv(folder / "published.csv").itertuples():
+        splits = np.load(folder / f"{entry.dataset}.npz")
+        model, seconds = timed_fit(splits["train"])
+        loss = -model.log_prob(splits["test"]).mean()
+        differences.append(loss / entry.learnspn - 1)
+        times.append(seconds)
+        print(
+            f"| {entry.dataset} | {model.n} | {entry.learnspn:.2f} | {loss:.2f} "
+            f"| {differences[-1]:+.1%} | {seconds:.2f} |"
+        )
+    print(
+        f"\nWithin 2% or better on {np.less(differences, 0.02).sum()} of {len(times)}, better on "
+        f"{np.less(differences, 0).sum()}; median {np.median(times):.2f} s.\n"
+    )
+
+
+def independent_columns(model):
+    """A product of one leaf for each of the model's columns."""
+    leaves = [
+        ts.spn.Categorical(k, np.full(len(labels), 1 / len(labels)))
+        if (labels := model.categories.get(column))
+        else ts.spn.Gaussian(k, 0, 1)
+        for k, column in enumerate(model.columns)
+    ]
+    return ts.SPN(ts.spn.Product(leaves))
+
+
+def mixed_tables(folder):
+    print("| table | rows | real columns | independent columns | `fit_spn` | seconds |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name in TABLES:
+        frame = pd.read_csv(folder / name)
+        held_out = np.random.default_rng(100).permutation(len(frame)) < len(frame) // 5
+        model, seconds = timed_fit(frame[~held_out])
+        baseline, _ = timed_fit(
+            frame[~held_out], structure=independent_columns(model), categories=model.categories
+        )
+        losses = [-m.log_prob(frame[held_out], unknown="missing").mean() for m in (baseline, model)]
+        print(
+            f"| {name.split('.')[0]} | {len(frame):,} | {len(model.report.real_columns)} "
+            f"| {losses[0]:.2f} | {losses[1]:.2f} | {seconds:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    binary_sets(data / "twenty")
+    mixed_tables(data / "tables")
