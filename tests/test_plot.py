@@ -1,0 +1,139 @@
+import io
+import itertools
+
+import matplotlib as mpl
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import treesketch as ts
+from treesketch.spn import Categorical, Gaussian, Product, Sum
+
+mpl.use("agg")
+
+NAMES = [r"$\broken{$", "price $ in $US", "температура", "θ_1", "größe", "_hidden"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    spins = ts.spins.ising(nx.cycle_graph(6), beta=0.6).sample(4000, seed=0)
+    return pd.DataFrame(spins, columns=NAMES)
+
+
+def texts(ax):
+    """The axes' own texts, once the figure has been drawn. Bad mathematics would raise here."""
+    ax.figure.savefig(io.BytesIO(), format="svg")
+    return [text.get_text() for text in [*ax.texts, *ax.get_xticklabels()]]
+
+
+def edge_values(ax):
+    return ax.collections[1].get_array()
+
+
+def test_tree_shows_ranks_or_information(frame):
+    model, graph = ts.fit_ttns(frame), ts.chow_liu(frame)
+    ax = ts.plot.tree(model)
+    assert set(NAMES) <= set(texts(ax))
+    assert sorted(edge_values(ax)) == sorted(model.ranks.values())
+    wanted = sorted(value for *_, value in graph.edges(data="mutual_information"))
+    for source in (graph, ts.fit_graphical(frame, smoothing=0)):
+        assert_allclose(sorted(edge_values(ts.plot.tree(source))), wanted, rtol=1e-5)
+    assert edge_values(ts.plot.tree(model, "mutual_information")).max() < np.log(2)
+
+
+def test_tree_uses_given_axes_and_positions(frame):
+    mine = Figure().subplots()
+    positions = {name: (k, k * k) for k, name in enumerate(NAMES)}
+    assert ts.plot.tree(ts.chow_liu(frame), positions=positions, ax=mine) is mine
+    assert_allclose(mine.collections[0].get_offsets(), list(positions.values()))
+    assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize(
+    "graph", [nx.random_labeled_tree(500, seed=0), nx.star_graph(200), nx.path_graph(1500)]
+)
+def test_names_in_a_large_tree_do_not_overlap(graph):
+    ax = ts.plot.tree(graph)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) >= 8
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert len(np.unique(ax.collections[0].get_offsets().round(6), axis=0)) == len(graph)
+
+
+def test_spectra_split_at_the_rank(frame):
+    model = ts.fit_ttns(frame, sketch=ts.sketches.Markov(2), rank=2)
+    ax = ts.plot.spectra(model)
+    dropped, kept = (dots.get_offsets() for dots in ax.collections)
+    wanted = [values[:2] for values in model.report.spectra.values()]
+    assert_allclose(kept[:, 1], np.concatenate(wanted))
+    assert len(dropped) and all(value <= wanted[int(k)][1] for k, value in dropped)
+    assert any("price $ in $US" in text for text in texts(ax))
+
+
+def test_correlations_against_pandas(frame):
+    data = frame.astype(float).mask(np.random.default_rng(0).random(frame.shape) < 0.1)
+    data["real"] = 1e6 + frame["größe"] + np.random.default_rng(1).normal(size=len(frame))
+    x, y = ts.plot.correlations(ts.fit_spn(data), data).collections[0].get_offsets().T
+    assert_allclose(x, data.corr().to_numpy()[np.triu_indices(7, 1)], atol=1e-9)
+    assert_allclose(y, x, atol=0.1)
+
+
+def test_history_has_a_curve_for_each_tree(frame):
+    single, mixture = (ts.fit_latent(frame, states=2, trees=trees) for trees in (1, 3))
+    assert_allclose(ts.plot.history(single).lines[0].get_ydata(), single.report.history)
+    for line, curve in zip(ts.plot.history(mixture).lines, mixture.report.history, strict=True):
+        assert_allclose(line.get_ydata(), curve)
+    network = ts.fit_spn(frame, ts.fit_spn(frame), iterations=3)
+    assert_allclose(ts.plot.history(network).lines[0].get_ydata(), network.report.log_likelihood)
+
+
+def test_spn_shows_weights_and_leaves(frame):
+    shared = Gaussian([1, 2], [0, 0], np.eye(2))
+    halves = [Product([Categorical(0, law), shared]) for law in ([0.9, 0.1], [0.2, 0.8])]
+    shown = [text.get_text() for text in ts.plot.spn(ts.SPN(Sum(halves, [0.3, 0.7]))).texts]
+    assert sorted(shown) == ["0", "0", "0.30", "0.70", "1, 2", "1, 2"]
+    assert set(NAMES[:2]) <= set(texts(ts.plot.spn(ts.fit_spn(frame[NAMES[:2]]))))
+
+
+def test_a_large_spn_is_folded():
+    wide = [Product([Categorical(k, [0.5, 0.5]) for k in range(500)]) for _ in range(2)]
+    ax = ts.plot.spn(ts.SPN(Sum(wide, [0.4, 0.6])), lines=8)
+    assert {"495 more, on 495 columns", "500 columns"} <= set(texts(ax))
+
+
+def test_one_column():
+    rows = np.array([[0], [1], [1]])
+    model = ts.fit_ttns(rows)
+    assert "0" in texts(ts.plot.tree(model))
+    assert "0" in texts(ts.plot.spn(ts.SPN(Categorical(0, [0.5, 0.5]))))
+    for ax in (ts.plot.spectra(model), ts.plot.correlations(model, rows)):
+        texts(ax)
+        assert not len(ax.collections[0].get_offsets())
+
+
+def test_misuse(frame):
+    model = ts.fit_graphical(frame)
+    for call, error, message in [
+        (lambda: ts.plot.tree(ts.Mixture([model])), TypeError, "one of its members"),
+        (lambda: ts.plot.tree(nx.cycle_graph(3)), ValueError, "not an undirected tree"),
+        (lambda: ts.plot.tree(model, "rank"), ValueError, "show is 'rank'"),
+        (lambda: ts.plot.tree(model, positions={}), ValueError, "positions has no"),
+        (lambda: ts.plot.spectra(model), ValueError, "fit_ttns"),
+        (lambda: ts.plot.history(model), ValueError, "fit_latent"),
+        (lambda: ts.plot.correlations(frame, model), TypeError, "model is a DataFrame"),
+        (lambda: ts.plot.spn(model), TypeError, "pass a treesketch.SPN"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert not pyplot.get_fignums()
