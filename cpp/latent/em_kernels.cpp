@@ -9,8 +9,32 @@ using simd::load;
 using simd::store;
 
 constexpr int kLanes = simd::kFloatLanes;
-constexpr float kAlmostZero = 1e-37F;
+constexpr float kAlmostZero = 1e-20F;
 constexpr float kLiftStrength = 5;
+
+void shrink_rates(const LatentNode& node, const float* counts, const float* prior,
+                  const float* base, float strength, float floor, float* table) {
+  const Index width = pitch(node.parent_states), block = block_size(node);
+  for (Index above = 0; above < node.parent_size; ++above, base += node.size) {
+    for (Index column = 0; column < width; column += kLanes) {
+      const Index first = above * node.size * block + column, end = first + node.size * block;
+      Floats seen{}, total = simd::splat(kAlmostZero);
+      for (Index i = first; i < end; i += width) seen += load(counts + i);
+      for (Index value = 0, i = first; value < node.size; ++value) {
+        const Floats factor = base[value] / (seen * base[value] + strength);
+        for (int hidden = 0; hidden < node.states; ++hidden, i += width) {
+          const Floats entry = (load(counts + i) + strength * load(prior + i)) * factor;
+          store(table + i, entry);
+          total += entry;
+        }
+      }
+      const Floats scale = 1 / total;
+      for (Index i = first; i < end; i += width) {
+        store(table + i, load(table + i) * scale + floor);
+      }
+    }
+  }
+}
 
 // For the counts under one value of the parent: how many each of its hidden states has `seen`, and
 // by what factor each value is more common than the `shared` law expects.
@@ -39,7 +63,7 @@ void lean_on(const LatentNode& node, const float* counts, const float* shared, c
              const float* lifts, float lent, float* table) {
   const Index width = pitch(node.parent_states);
   for (Index column = 0; column < width; column += kLanes) {
-    Floats total{};
+    Floats total = simd::splat(kAlmostZero);
     for (Index value = 0, i = column; value < node.size; ++value) {
       for (int h = 0; h < node.states; ++h, i += width) total += lifts[value] * load(shared + i);
     }
@@ -71,26 +95,7 @@ template <>
 void estimate_table<simd::kLevel>(const LatentNode& node, const float* counts, const float* prior,
                                   const float* base, float strength, float* table) {
   [[maybe_unused]] const simd::FlushDenormals flush;
-  const Index width = pitch(node.parent_states), block = block_size(node);
-  for (Index above = 0; above < node.parent_size; ++above, base += node.size) {
-    for (Index column = 0; column < width; column += kLanes) {
-      const Index first = above * node.size * block + column, end = first + node.size * block;
-      Floats seen{}, total = simd::splat(kAlmostZero);
-      for (Index i = first; i < end; i += width) seen += load(counts + i);
-      for (Index value = 0, i = first; value < node.size; ++value) {
-        const Floats factor = base[value] / (seen * base[value] + strength);
-        for (int hidden = 0; hidden < node.states; ++hidden, i += width) {
-          const Floats entry = (load(counts + i) + strength * load(prior + i)) * factor;
-          store(table + i, entry);
-          total += entry;
-        }
-      }
-      const Floats scale = 1 / total;
-      for (Index i = first; i < end; i += width) {
-        store(table + i, load(table + i) * scale + kSmallestEntry);
-      }
-    }
-  }
+  shrink_rates(node, counts, prior, base, strength, kSmallestEntry, table);
 }
 
 template <>
@@ -107,7 +112,8 @@ void estimate_tied_table<simd::kLevel>(const LatentNode& node, const float* coun
   }
   LatentNode blind = node;
   blind.parent_size = 1;
-  estimate_table<simd::kLevel>(blind, pooled, prior, base, strength, shared);
+  // Without a floor, so that the lanes of padding stay empty.
+  shrink_rates(blind, pooled, prior, base, strength, 0, shared);
 
   float *seen = scratch + 2 * length, *lifts = seen + width;
   for (Index first = 0; first < node.parent_size * length; first += length) {

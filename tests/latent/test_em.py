@@ -105,12 +105,15 @@ def test_full_batches_never_lower_the_likelihood(missing):
     assert scores[-1] > scores[0] + 50
 
 
-def test_a_hub_of_thousands_of_columns_does_not_underflow():
+@pytest.mark.parametrize("tie", [0.0, 16.0])
+def test_a_hub_of_thousands_of_columns_does_not_underflow(tie):
     width, rng = 3000, np.random.default_rng(3)
     parents, sizes = np.array([-1] + [0] * (width - 1)), np.full(width, 2)
     states = np.array([4] + [1] * (width - 1))
-    start = np.concatenate([np.full(8, 1 / 8), rng.dirichlet([5, 5], 8 * (width - 1)).ravel()])
+    start = np.concatenate([np.full(8, 1 / 8), rng.dirichlet([50, 1], 8 * (width - 1)).ravel()])
     trainer = _core.LatentTrainer(parents, sizes, states, start, np.full(4 * width - 2, 0.5))
+    trainer.shrink(0.2, tie)
+    trainer.maximise(1000 * start)
     counts = trainer.expect(random_codes(rng, sizes, 70, 0.1), None)
     assert counts.sum() == pytest.approx(70 * width, rel=1e-4)
 

@@ -11,7 +11,7 @@ from treesketch.runtime import require_memory
 
 # Spare states do not hurt the held-out likelihood, so the default is limited mostly by cost.
 _MOST_STATES = 64
-_MOST_ENTRIES = 2**22
+_ENTRIES = 2**22, 2**25  # the budget, and what it may grow to where the plain tables are large
 _SAMPLE_CELLS = 2**24
 _SAMPLE_ROWS = 2**10, 2**19
 _VECTOR = 16  # the core pads hidden states to a multiple of this
@@ -25,7 +25,7 @@ def sample_size(width: int) -> int:
 def choose_states(plain: Layout, mass: float) -> Ints:
     """A power of two for each column: fewer for few rows, wide tables and many categories."""
     most = min(_MOST_STATES, 2 * math.sqrt(mass))
-    budget = max(_MOST_ENTRIES, 4 * plain.entries)
+    budget = np.clip(2 * _padded_entries(plain), *_ENTRIES)
     for width in 2 ** np.arange(10, 0, -1):
         states: Ints = 2 ** np.log2(np.clip(width / plain.sizes, 1, most)).astype(np.int64)
         if _padded_entries(plain.widened(states)) <= budget:

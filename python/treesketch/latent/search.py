@@ -19,6 +19,7 @@ _MOST_ROUNDS = 8
 _MOST_EPOCHS = 100
 # EM is also run from the sketch where counting alone won this share of what EM won.
 _PROMISING = 0.7
+_NEGLIGIBLE = 2.0  # nats, over all held-out rows together
 _FREE = Shrinkage(strength=0.2, tie=0.0)
 _TIED = Shrinkage(strength=1.0, tie=16.0)
 
@@ -70,11 +71,12 @@ class Search:
     def choose(self, candidates: list[Candidate]) -> Candidate:
         """The smallest model whose score is within one standard error of the best."""
         best = max(candidates, key=lambda candidate: candidate.score)
+        mass = self.held_out.mass
 
         def is_close(candidate: Candidate) -> bool:
             gap = best.score - candidate.score
             variance = self.held_out.mean((best.log_probs - candidate.log_probs - gap) ** 2)
-            return gap <= math.sqrt(variance / self.held_out.mass)
+            return gap * mass <= max(math.sqrt(variance * mass), _NEGLIGIBLE)
 
         return min(filter(is_close, candidates), key=lambda c: (len(c.tables.values), -c.score))
 
