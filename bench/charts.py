@@ -12,6 +12,7 @@ plt.rcParams.update(
         "font.size": 9,
         "legend.fontsize": 8,
         "legend.frameon": False,
+        "lines.linewidth": 2,
         "lines.markersize": 3.5,
         "axes.spines.top": False,
         "axes.spines.right": False,

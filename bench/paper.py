@@ -20,7 +20,10 @@ from treesketch.sketches import Markov, Neighborhoods, Perturbative
 
 SIZES = [2**k for k in (9, 11, 13, 15, 17)]
 PAPER_ROWS = 2**15
-AUTO = {"color": "black", "linewidth": 2}
+AUTO = {"color": "black", "linewidth": 1}
+# For methods whose lines would hide the one before.
+DOTTED = {"linestyle": ":", "linewidth": 2.5}
+STYLES = {"Auto": AUTO, "perturbative, rank 2": DOTTED, "Markov, wrong path": DOTTED}
 SWEEPS = 40
 LEARNING_RATES = (0.001, 0.003, 0.01, 0.03)
 
@@ -44,7 +47,7 @@ def graphical(tree):
     return lambda rows, _: ts.fit_graphical(rows, tree, smoothing=0)
 
 
-def compare(axis, title, truth, methods, seeds, top=3):
+def compare(axis, title, truth, methods, seeds, top=1.5):
     """Plots and prints each method's error against N. All of them see the same rows."""
     errors = np.empty((len(methods), len(SIZES), seeds))
     for seed in range(seeds):
@@ -54,7 +57,7 @@ def compare(axis, title, truth, methods, seeds, top=3):
     print(f"\n{title:36}" + "".join(f"{f'2^{n.bit_length() - 1}':>10}" for n in SIZES))
     for name, runs in zip(methods, errors, strict=True):
         print(f"  {name:34}" + "".join(f"{error:10.3g}" for error in np.median(runs, axis=1)))
-        charts.band(axis, SIZES, runs, name, **(AUTO if name == "Auto" else {}))
+        charts.band(axis, SIZES, runs, name, **STYLES.get(name, {}))
     axis.set_xscale("log", base=2)
     axis.set(title=title, xlabel="rows", ylabel="relative error", yscale="log", xticks=SIZES)
     axis.set_ylim(0.8 * errors.min(), top)
@@ -177,7 +180,7 @@ def ring(seeds):
     print(f"\n{'ring, 2^15 rows':36}{'NLL':>10}{'least':>10}{'most':>10}{'MI':>10}")
     for name, fit in methods.items():
         laws = (np.exp(fit(rows, seed).log_prob(every_row)) for seed, rows in enumerate(samples))
-        show(name, [[scores(law)] for law in laws], **(AUTO if name == "Auto" else {}))
+        show(name, [[scores(law)] for law in laws], **STYLES.get(name, {}))
     valid = tuple((truth.sample(PAPER_ROWS // 4, seed=seeds) > 0).astype(int).T)
     for start in ("positive", "signed"):
         for rank in (4, 8):

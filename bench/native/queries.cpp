@@ -64,9 +64,8 @@ BENCHMARK(ttns_evaluate)->ArgName("rank")->Arg(2)->Arg(8)->Arg(32);
 void ttns_log_prob(benchmark::State& state) {
   const Network network(state.range(0));
   const Codes codes = random_codes(kColumns, 2, kRows);
-  const std::vector floors = {0.0};
   std::vector<double> out(2 * kRows);
-  measure(state, network.cost(2), [&] { network.chain.score(codes, floors, out.data()); });
+  measure(state, network.cost(2), [&] { network.chain.score(codes, 0, out.data()); });
   check_scores(state, codes, out.data(), 2, network.law());
 }
 BENCHMARK(ttns_log_prob)->ArgName("rank")->Arg(2)->Arg(8)->Arg(32);

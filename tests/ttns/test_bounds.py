@@ -139,6 +139,14 @@ def test_perturbative_follows_the_seed():
     assert first == again != other
 
 
+def test_a_latent_tree_is_converted():
+    model = ts.fit_graphical(ts.spins.ising(nx.path_graph(6), 0.5).sample(500, seed=0))
+    bound = ts.sample_size(model, Markov(), 0.1, 0.05)
+    law, tree = model.marginal(range(6)), model.tree
+    rows, _, _ = dense_bound(law, tree, 0, within(tree, 1), bound.ranks, 0.1, 0.05)
+    assert bound.rows == pytest.approx(rows, rel=1e-6)
+
+
 def test_one_column():
     bound = ts.sample_size(ts.TTNS(nx.empty_graph(1), [[1.0, 3.0]]), Markov(), 0.1, 0.05)
     assert bound.constants[0].core_norm == pytest.approx(0.75)
