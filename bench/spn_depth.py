@@ -62,9 +62,7 @@ def main():
     picture = parser.parse_args().picture
     figure = Figure(figsize=(9, 4), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    print(
-        "| network | parameters | error / √(parameters/N) | vs. true start | worst | seconds |"
-    )
+    print("| network | parameters | error / √(parameters/N) | vs. true start | worst | seconds |")
     print("|---|--:|--:|--:|--:|--:|")
     everything = []
     for name, family in FAMILIES.items():

@@ -4,6 +4,7 @@
 #include "bindings/arrays.hpp"
 #include "spn/circuit.hpp"
 #include "spn/learn.hpp"
+#include "spn/tabulate.hpp"
 
 namespace treesketch {
 namespace {
@@ -23,11 +24,15 @@ Array<double> like(const Array<double>& reals) {
 std::unique_ptr<Circuit> make_circuit(const Array<std::uint8_t>& kinds,
                                       const RaggedArrays<int>& links,
                                       const RaggedArrays<double>& parameters,
-                                      const Array<int>& sizes) {
+                                      const Array<int>& sizes, bool complete_rows) {
   spn::Network network{{}, as_ragged(links), as_ragged(parameters)};
   for (const std::uint8_t kind : as_span(kinds)) network.kinds.push_back(spn::Kind{kind});
-  return without_gil(
-      [&] { return std::make_unique<Circuit>(std::move(network), as_vector(sizes)); });
+  return without_gil([&] {
+    if (!complete_rows) return std::make_unique<Circuit>(std::move(network), as_vector(sizes));
+    spn::Tabulated smaller = spn::tabulate(network, as_vector(sizes));
+    return std::make_unique<Circuit>(std::move(smaller.network), smaller.sizes,
+                                     std::move(smaller.joints));
+  });
 }
 
 Array<double> log_prob(const Circuit& circuit, const Codes& codes, const Array<double>& reals) {

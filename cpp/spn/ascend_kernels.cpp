@@ -67,10 +67,9 @@ struct Ascent {
       const Code* codes = batch.codes + Index{factor.column} * kBatchRows + first;
       const double* law =
           (Log ? program.log_parameters : program.parameters) + factor.first_parameter;
-      each([&](int v) {
-        const Doubles entries = look_up(law, factor.size, codes + v * kLanes, Log ? 0 : 1);
-        totals[v] = Log ? totals[v] + entries : totals[v] * entries;
-      });
+      Values entries;
+      look_up(law, factor.size, factor.size + batch.any_missing, codes, Log ? 0 : 1, entries);
+      each([&](int v) { totals[v] = Log ? totals[v] + entries[v] : totals[v] * entries[v]; });
     }
     if (step.scale == Scale::linear_to_log) each([&](int v) { totals[v] = log_of(totals[v]); });
     double* out = at(batch.values, step.slot, 0);
@@ -124,6 +123,22 @@ struct Ascent {
 };
 
 }  // namespace
+
+template <>
+void join_codes<simd::kLevel>(const Index* starts, const int* parts, Index count,
+                              const CodesView& table, const Batch& batch) {
+  constexpr int kRows = simd::kLanes<Code>;
+  for (Index joint = 0; joint < count; ++joint) {
+    simd::Vector<Code> codes[kBatchRows / kRows] = {};
+    for (Index i = starts[joint]; i < starts[joint + 1]; ++i) {
+      const Code* part = batch.codes + Index{parts[i]} * kBatchRows;
+      const auto size = static_cast<Code>(table.sizes[parts[i]]);
+      for (int v = 0; v < kBatchRows / kRows; ++v)
+        codes[v] = codes[v] * size + simd::load(part + v * kRows);
+    }
+    __builtin_memcpy(batch.codes + (table.columns + joint) * kBatchRows, codes, sizeof codes);
+  }
+}
 
 template <>
 void evaluate_gaussians<simd::kLevel>(const Program& program, const Batch& batch) {

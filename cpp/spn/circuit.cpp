@@ -1,11 +1,13 @@
 #include "spn/circuit.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace treesketch::spn {
 
-Circuit::Circuit(Network network, const std::vector<int>& sizes)
+Circuit::Circuit(Network network, const std::vector<int>& sizes, Ragged<int> joints)
     : network_(std::move(network)),
+      joints_(std::move(joints)),
       layout_(sizes),
       compiled_(compile(network_, layout_)),
       program_{.steps = compiled_.steps.data(),
@@ -22,7 +24,12 @@ Circuit::Circuit(Network network, const std::vector<int>& sizes)
                .first_category = layout_.first_category.data()} {}
 
 void Circuit::check(const Table& table) const {
-  if (table.codes.sizes() != layout_.sizes || table.real_columns != layout_.real_columns) {
+  const auto sizes = std::span(layout_.sizes).first(layout_.sizes.size() - joints_.size());
+  if (joints_.size() > 0 && table.codes.any_missing()) {
+    throw std::invalid_argument("a tabulated network needs complete rows");
+  }
+  if (!std::ranges::equal(table.codes.sizes(), sizes) ||
+      table.real_columns != layout_.real_columns) {
     throw std::invalid_argument("the rows do not have the network's columns");
   }
 }

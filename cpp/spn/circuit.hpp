@@ -14,7 +14,8 @@ struct Statistics {
 // A valid network, ready to run on tables whose variables have these sizes.
 class Circuit {
  public:
-  Circuit(Network network, const std::vector<int>& sizes);
+  // One with `joints` (see tabulate.hpp) can only score, and only complete rows.
+  Circuit(Network network, const std::vector<int>& sizes, Ragged<int> joints = {});
   Circuit(const Circuit&) = delete;
   Circuit& operator=(const Circuit&) = delete;
 
@@ -38,6 +39,7 @@ class Circuit {
   // returns the rows that arrive at each of `nodes`, none of which is a categorical leaf.
   Ragged<Index> route(const Table& table, std::uint64_t seed, std::span<const int> nodes) const;
 
+  const Ragged<int>& joints() const { return joints_; }
   const Layout& layout() const { return layout_; }
   const Compiled& compiled() const { return compiled_; }
   const Program& program() const { return program_; }
@@ -46,6 +48,7 @@ class Circuit {
 
  private:
   Network network_;
+  Ragged<int> joints_;
   Layout layout_;
   Compiled compiled_;
   Program program_;

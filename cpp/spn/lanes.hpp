@@ -65,29 +65,43 @@ TREESKETCH_INLINE Word bits_above(V values, T limit) {
 #endif
 }
 
-// table[code] in each lane, or `otherwise` where the code is the table's size.
-TREESKETCH_INLINE Doubles look_up(const double* table, int size, const Code* codes,
-                                  double otherwise) {
-  Doubles found = simd::splat(otherwise);
+// table[code] for some vectors of rows. The codes are below `end`, which is one more than the
+// table's size if some may be missing, and those get `otherwise`.
+template <int Vectors>
+TREESKETCH_INLINE void look_up(const double* table, int size, [[maybe_unused]] int end,
+                               const Code* codes, double otherwise, Doubles (&found)[Vectors]) {
 #ifdef __AVX512F__
-  if (size <= 64) {  // Up to here, permuting each 16 entries beats loading the lanes one by one.
-    const Words index =
-        __builtin_convertvector(simd::load_as<simd::Vector<Code, kLanes>>(codes), Words);
-    for (int first = 0; first < size; first += 16) {
-      const Word present = _bzhi_u64(0xffff, size - first);
-      const Doubles low = _mm512_maskz_loadu_pd(static_cast<__mmask8>(present), table + first);
-      const Doubles high =
-          _mm512_maskz_loadu_pd(static_cast<__mmask8>(present >> 8), table + first + 8);
-      const Doubles entries = _mm512_permutex2var_pd(low, __m512i(index), high);
-      found = index - first < lesser(16, size - first) ? entries : found;
+  if (end <= 64) {  // Up to here, permuting each 16 entries beats loading the lanes one by one.
+    const auto eight = [&](int first) {
+      const auto present = static_cast<__mmask8>(_bzhi_u64(0xff, greater(0, size - first)));
+      return _mm512_mask_loadu_pd(simd::splat(otherwise), present, table + first);
+    };
+    __m512i indices[Vectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) {
+      indices[v] = _mm512_maskz_cvtepu16_epi64(0xff, simd::load_as<__m128i>(codes + v * kLanes));
+      found[v] = _mm512_permutex2var_pd(eight(0), indices[v], eight(8));
     }
-    return found;
+    for (int first = 16; first < end; first += 16) {
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) {
+        const Doubles entries = _mm512_permutex2var_pd(eight(first), indices[v], eight(first + 8));
+        found[v] = indices[v] >= first ? entries : found[v];
+      }
+    }
+    return;
   }
 #endif
-  for (int lane = 0; lane < kLanes; ++lane) {
-    if (codes[lane] < size) found[lane] = table[codes[lane]];
+#pragma GCC unroll 8
+  for (int v = 0; v < Vectors; ++v) {
+    Doubles entries{};
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Code code = codes[v * kLanes + lane];
+      entries[lane] = code < size ? table[code] : otherwise;
+    }
+    found[v] = entries;
   }
-  return found;
 }
 
 // Adds the lanes pairwise, which is a shorter chain than simd::sum's.

@@ -81,6 +81,12 @@ struct Batch {
   Word* reached;   // per step: the rows whose flow counts
 };
 
+// Fills in the codes of the joint variables, which follow the table's own columns. Joint variable i
+// is made of parts[starts[i]] up to parts[starts[i + 1]].
+template <Level>
+void join_codes(const Index* starts, const int* parts, Index count, const CodesView& table,
+                const Batch& batch);
+
 // Fills in the values of the Gaussian steps, with zero for a row that misses any coordinate.
 template <Level>
 void evaluate_gaussians(const Program& program, const Batch& batch);

@@ -39,6 +39,9 @@ void Workspace::load(const Table& table, Index index) {
   load_masks(table.codes.view(), index);
   load_reals(table);
   if (circuit_.layout().looks_up_codes) unpack_codes(table);
+  const Ragged<int>& joints = circuit_.joints();
+  TREESKETCH_KERNEL(join_codes)(joints.starts.data(), joints.values.data(), joints.size(),
+                                table.codes.view(), batch_);
 }
 
 void Workspace::load_masks(const CodesView& codes, Index word) {

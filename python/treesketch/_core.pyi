@@ -48,7 +48,9 @@ class Encoder:
 class Circuit:
     """`reals` is (real columns, rows). The network must be valid: nothing here checks it."""
 
-    def __init__(self, kinds: Ints, links: _Ragged, parameters: _Ragged, sizes: Ints) -> None: ...
+    def __init__(
+        self, kinds: Ints, links: _Ragged, parameters: _Ragged, sizes: Ints, complete_rows: bool
+    ) -> None: ...
     def log_prob(self, codes: Codes, reals: Floats) -> Floats: ...
     def statistics(
         self, codes: Codes, reals: Floats, weights: Floats | None

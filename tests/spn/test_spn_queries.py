@@ -127,6 +127,18 @@ def test_probabilities_near_the_end_of_float64(size):
         np.testing.assert_allclose(scores, count * np.log(rare) + np.log((1 + 2.0**count) / 2))
 
 
+@pytest.mark.usefixtures("level")
+def test_small_subtrees_keep_their_law_as_tables():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        sizes = rng.choice([1, 2, 2, 2, 3, 4], 7)
+        root, rows = random_root(rng, sizes, zeros=True, sharing=0.3), all_rows(sizes)
+        np.testing.assert_allclose(np.exp(ts.SPN(root).log_prob(rows)), density(root, rows), 1e-11)
+    rare = [Product([Categorical(v, [1, p]) for v in range(3)]) for p in (1e-200, 2e-200)]
+    score = ts.SPN(Sum(rare, [0.5, 0.5])).log_prob([1, 1, 1])
+    assert score == pytest.approx([3 * np.log(1e-200) + np.log(4.5)])
+
+
 def test_5000_fair_coins():
     model = ts.SPN(Product([Categorical(v, [0.5, 0.5]) for v in range(5000)]))
     assert model.log_prob(np.ones(5000, int))[0] == pytest.approx(-3465.7359)

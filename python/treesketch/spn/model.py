@@ -68,6 +68,10 @@ class SPN(Model, kind="spn"):
     def _circuit(self) -> _core.Circuit:
         return self._network.compile()
 
+    @cached_property
+    def _complete_row_circuit(self) -> _core.Circuit:
+        return self._network.compile(complete_rows=True)
+
     @property
     def root(self) -> Node:
         """The top node."""
@@ -112,7 +116,8 @@ class SPN(Model, kind="spn"):
         return f"<SPN of {self.n} variables, {self.e} leaves and {self.k} mixing weights>"
 
     def _log_prob(self, rows: Rows) -> Floats:
-        return self._circuit.log_prob(rows.codes, real_lines(rows))
+        circuit = self._circuit if rows.codes.any_missing else self._complete_row_circuit
+        return circuit.log_prob(rows.codes, real_lines(rows))
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
         return self._circuit.posteriors(rows.codes, real_lines(rows), columns.tolist())[0]

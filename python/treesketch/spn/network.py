@@ -94,13 +94,17 @@ class Network:
         vars(other)["parameters"] = parameters
         return other
 
-    def compile(self, sizes: Ints | None = None) -> _core.Circuit:
-        """The native form. A part of a larger network needs the `sizes` of the whole."""
+    def compile(self, sizes: Ints | None = None, *, complete_rows: bool = False) -> _core.Circuit:
+        """The native form. A part of a larger network needs the `sizes` of the whole.
+
+        With `complete_rows` it is faster, but can do nothing except score such rows.
+        """
         return _core.Circuit(
             self.kinds,
             (self.link_offsets, self.links),
             (self.parameter_offsets, self.parameters),
             self.sizes if sizes is None else sizes,
+            complete_rows,
         )
 
     def __len__(self) -> int:
