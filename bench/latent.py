@@ -2,7 +2,8 @@
 
     python bench/latent.py DATA [--part twenty tables loops] [--trees 8] [--threads 1]
 
-DATA holds twenty/ (the binary benchmarks and published.csv), proteins/ and tables/.
+DATA holds twenty/ (the binary benchmarks and published.csv), proteins/ and tables/. Seconds are
+processor time, summed over threads.
 """
 
 import argparse
@@ -19,9 +20,9 @@ LOOP_ROWS = 2**15
 
 
 def timed_fit(data, **options):
-    start = time.perf_counter()
+    start = time.process_time()
     model = ts.fit_latent(data, **options)
-    return model, time.perf_counter() - start
+    return model, time.process_time() - start
 
 
 def loss(model, rows):

@@ -3,7 +3,7 @@
     python bench/latent_peers.py DATA [--sets nltcs plants dna]
 
 Needs libcirkit, torch and pyagrum. cirkit trains until `valid` stops improving; its time is that to
-its best epoch, without the time spent on scoring. Ours is the whole call.
+its best epoch, without the time spent on scoring. Ours is the whole call. All are processor time.
 """
 
 import argparse
@@ -26,16 +26,16 @@ MOST_EPOCHS = 100
 
 
 def run_treesketch(train, valid, test, **options):
-    start = time.perf_counter()
+    start = time.process_time()
     model = ts.fit_latent(train, valid=valid, threads=1, **options)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return -model.log_prob(test).mean(), seconds
 
 
 def run_cirkit(*splits):
     torch.manual_seed(0)
     train, valid, test = (torch.from_numpy(rows.astype(np.int64)) for rows in splits)
-    start = time.perf_counter()
+    start = time.process_time()
     symbolic = tabular_data(
         "chow-liu-tree",
         data=train,
@@ -47,16 +47,16 @@ def run_cirkit(*splits):
     context = PipelineContext(backend="torch", semiring="lse-sum", fold=True, optimize=True)
     circuit = context.compile(symbolic)
     optimiser = torch.optim.Adam(circuit.parameters(), lr=0.05)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
 
     epochs = []
     while len(epochs) < MOST_EPOCHS and (not epochs or min(epochs) in epochs[-PATIENCE:]):
-        start = time.perf_counter()
+        start = time.process_time()
         for batch in train[torch.randperm(len(train))].split(BATCH):
             optimiser.zero_grad()
             (-circuit(batch).mean()).backward()
             optimiser.step()
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         with torch.no_grad():
             epochs.append((-circuit(valid).mean().item(), -circuit(test).mean().item(), seconds))
     return min(epochs)[1:]
@@ -67,14 +67,14 @@ def run_pyagrum(train, _valid, test):
     template = pyagrum.BayesNet()
     for name in frame:
         template.add(pyagrum.RangeVariable(name, name, 0, 1))
-    start = time.perf_counter()
+    start = time.process_time()
     learner = pyagrum.BNLearner(frame, template)
     learner.setNumberOfThreads(1)
     learner.useSmoothingPrior(0.1)
     learner.useGreedyHillClimbing()
     learner.useScoreBIC()
     network = learner.learnBN()
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     total = 0.0
     for name in frame:
         table = network.cpt(name)

@@ -134,8 +134,8 @@ void sweep_up(const BlockedTables<T>& tables, const CircuitView& circuit,
   const NodePlan& top = circuit.plans[tables.tree.count];
   for (Offset p = 0; p < top.patterns; ++p) {
     const Offset message = circuit.factors[top.first_factor + p];
-    log_probs[p] =
-        __builtin_log(workspace.numbers[message]) + kLn2 * exponents[message / kPitchStep];
+    const int exponent = exponents[message / kPitchStep];
+    log_probs[p] = __builtin_log(workspace.numbers[message]) + kLn2 * exponent;
   }
 }
 

@@ -69,10 +69,10 @@ TREESKETCH_INLINE void for_each_team(const LatentNode& node, const Column& own,
   }
   for (Word left = ~Word{0} >> (64 - count); left != 0;) {
     const int leader = __builtin_ctzll(left);
-    int alike[65], found = 0;
+    int alike[65] = {}, found = 0;
     for (int row = leader; row < count; ++row) {
       alike[found] = row;
-      found += (own.cell(row) == own.cell(leader)) & (parent.cell(row) == parent.cell(leader));
+      found += ((own.cell(row) ^ own.cell(leader)) | (parent.cell(row) ^ parent.cell(leader))) == 0;
     }
     for (int i = 0; i < found; ++i) left ^= Word{1} << alike[i];
     int i = 0;
@@ -157,7 +157,9 @@ double rescale(Allowed target) {
   double largest = 0;
   for (Index i = 0; i < target.count; ++i) largest = simd::max(largest, target.belief[i]);
   double taken = 0;
-  for (; largest > 0 && largest <= kTiny; largest /= kTiny, taken += kLogTiny) {
+  while (largest > 0 && largest <= kTiny) {
+    largest /= kTiny;
+    taken += kLogTiny;
     for (Index i = 0; i < target.count; ++i) target.belief[i] /= kTiny;
   }
   return taken;

@@ -104,6 +104,22 @@ def test_rows_beyond_the_sample_are_counted_in_a_full_pass(monkeypatch):
     assert loss(whole) < 0.6 * loss(part)
 
 
+@pytest.mark.parametrize("kind", ["memory map", "dask"])
+def test_streamed_rows_fit_as_well_as_rows_in_memory(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "_SAMPLE_ROWS", (4000, 4000))
+    rows = clusters(20_000, seed=1)[0]
+    np.save(tmp_path / "rows.npy", rows)
+    table = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    if kind == "dask":
+        table = pytest.importorskip("dask.array").from_array(rows, chunks=(3000, -1))
+    mixture = ts.fit_latent(table, states=8, trees=2)
+    assert mixture.report.rows == 20_000
+    assert loss(mixture) < 0.02
+    np.testing.assert_allclose(
+        dense_law(ts.fit_graphical(table)), dense_law(ts.fit_graphical(rows))
+    )
+
+
 @pytest.mark.parametrize("trees", [1, 2])
 def test_one_seed_gives_one_model_for_any_threads(trees):
     rows = clusters(3000, seed=1, width=40)[0]

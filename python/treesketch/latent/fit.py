@@ -63,7 +63,7 @@ def fit_latent(
     returned wherever that does as well.
 
     Held-out rows choose the start and stop EM. They are `valid`, which is never trained on, or else
-    a random part of `data`, which joins the counts at the end.
+    a random part of `data`, which joins the counts at the end. docs/latent.md has the method.
 
     >>> rng = np.random.default_rng(0)
     >>> bias = rng.choice([0.1, 0.9], size=(2000, 1))  # a common cause that no column shows
