@@ -34,9 +34,9 @@ BASE = {"columns": 100, "rows": 2**16, "rank": 2, "threads": 1}
 # What each sweep varies, and how its base differs from the common one.
 SWEEPS = {
     "columns": ([10, 100, 1000, 10_000, 100_000], {"rows": 2**13}),
-    "rows": ([2**k for k in range(12, 23, 2)], {}),
-    "rank": ([2, 4, 8, 16, 32], {"columns": 30, "rows": 2**18}),
-    "threads": ([2**k for k in range((os.cpu_count() or 1).bit_length())], {"rows": 2**21}),
+    "rows": ([2**k for k in range(12, 21, 2)], {}),
+    "rank": ([2, 4, 8, 16, 32], {"columns": 30, "rows": 2**17}),
+    "threads": ([2**k for k in range((os.cpu_count() or 1).bit_length())], {"rows": 2**20}),
 }
 MEASURES = ("seconds", "MB beyond the input", "relative error")
 WANTED_ERROR = 0.1
@@ -65,7 +65,7 @@ def measure(work, file, threads, clock):
         result = work(rows)
         first, memory = clock() - start, peak_megabytes() - before
         again = timeit.repeat(
-            partial(work, rows), timer=clock, number=1, repeat=min(4, int(4 / first))
+            partial(work, rows), timer=clock, number=1, repeat=min(4, int(2 / first))
         )
     return min([first, *again]), memory, result if isinstance(result, ts.TTNS) else None
 
@@ -140,10 +140,11 @@ def sweeps(study):
     return figure
 
 
-def rows_for_error(truth, sketch, seeds=5):
+def rows_for_error(truth, sketch):
     """Follows the error's 1/√N law until its mean square over the seeds is the wanted one."""
     rows, edges, ranks = 200 * len(truth.columns), list(truth.ranks), true_ranks(truth)
-    for _ in range(3):
+    seeds = max(2, 500 // len(truth.columns))  # The error varies less as the columns grow.
+    for _ in range(2):
         fits = (fit(truth.sample(rows, seed=seed), edges, sketch, ranks) for seed in range(seeds))
         ratio = np.mean([(ts.relative_error(p, truth) / WANTED_ERROR) ** 2 for p in fits])
         rows = round(rows * np.clip(ratio, 0.25, 4))
