@@ -79,6 +79,12 @@ void register_solve(py::module_& module) {
                               state.cast<std::tuple<Ints, Ints, Ints, Ints, Array<double>>>());
           }))
       .def_property_readonly("entries", &entries)
+      .def("parent_tables",
+           [](const Tensors& tensors) {
+             auto tables = without_gil([&] { return parent_tables(tensors); });
+             return std::pair(to_array(std::move(tables.first.values)),
+                              to_array(std::move(tables.second.values)));
+           })
       .def("project",
            [](const Tensors& tensors, const BondMaps& maps) {
              return without_gil([&] { return project(tensors, maps.below, maps.above); });

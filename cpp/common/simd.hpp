@@ -108,6 +108,15 @@ TREESKETCH_INLINE Vector<T> lanes_from_bits(std::uint64_t bits) {
 #endif
 }
 
+// Lane i where bit i is set, and zero elsewhere.
+TREESKETCH_INLINE Doubles keep_where(std::uint64_t bits, Doubles value) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_mov_pd(static_cast<__mmask8>(bits), value);
+#else
+  return Doubles(lanes_from_bits<std::uint64_t>(bits) & Words(value));
+#endif
+}
+
 // The number of set bits in each word.
 TREESKETCH_INLINE Words popcount(Words words) {
 #if defined(__AVX512VPOPCNTDQ__)

@@ -109,6 +109,22 @@ Tensors project(const Tensors& tensors, const EdgeMaps& below, const EdgeMaps& a
   return result;
 }
 
+std::pair<Ragged<double>, Ragged<double>> parent_tables(const Tensors& tensors) {
+  auto upward = Ragged<double>::zeros(tensors.size(),
+                                      [&](Index k) { return tensors.sizes[k] * tensors.above[k]; });
+  auto downward = upward;
+  for (int node = 0; node < tensors.size(); ++node) {
+    Tensor tensor = tensors.at(node);
+    for (const int child : tensors.tree.children[node]) {
+      tensor = tensor.mapped(tensors.axis(node, child), Matrix::Ones(tensors.below[child], 1));
+    }
+    const ConstMatrixView table(tensor.values.data(), tensors.sizes[node], tensors.above[node]);
+    MatrixView(upward[node].data(), table.rows(), table.cols()) = table;
+    MatrixView(downward[node].data(), table.cols(), table.rows()) = table.transpose();
+  }
+  return {std::move(upward), std::move(downward)};
+}
+
 Tensors slice(const Tensors& tensors, int first, const std::vector<int>& below_count,
               const std::vector<int>& above_count) {
   const auto selections = [&](const std::vector<int>& lengths, const std::vector<int>& counts) {

@@ -45,6 +45,9 @@ using EdgeMaps = std::vector<Matrix>;
 // a node's maps is applied one axis at a time, never formed.
 Tensors project(const Tensors& tensors, const EdgeMaps& below, const EdgeMaps& above);
 
+// Each tensor summed over its children's axes, as (x_k, parent's axis) and as its transpose.
+std::pair<Ragged<double>, Ragged<double>> parent_tables(const Tensors& tensors);
+
 // Keeps the indices [first, first + count) of each bond axis.
 Tensors slice(const Tensors& tensors, int first, const std::vector<int>& below_count,
               const std::vector<int>& above_count);

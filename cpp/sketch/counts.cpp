@@ -8,11 +8,14 @@ namespace treesketch {
 namespace {
 
 constexpr Index kMostFeatures = Index{1} << 30;
+// Up to here weights are summed cell by cell, so that an enumerated law keeps its tiniest masses.
+constexpr Index kExactRows = Index{1} << 14;
 constexpr Index kFewCrossings = 8;
 constexpr Index kBlockRows = Index{1} << 17;
 
 void count(const CountingJob& job, Index first, Index last, double* table) {
-  const bool by_bits = job.weights == nullptr && popcount_cost(job) < histogram_cost(job);
+  const bool by_bits = (job.weights == nullptr || job.codes.rows() > kExactRows) &&
+                       popcount_cost(job) < histogram_cost(job);
   (by_bits ? count_by_popcount : count_by_histogram)(job, first, last, table);
 }
 

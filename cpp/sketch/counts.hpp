@@ -27,8 +27,8 @@ Index feature_count(const std::vector<int>& sizes, const Groups& groups, Index f
 Ragged<double> cross_counts(const Codes& codes, const double* weights, const Groups& groups,
                             std::span<const Crossing> crossings);
 
-// The two ways to count, which add rows [first, last) to `table`. Each `*_cost` is in rough cycles
-// a row.
+// The two ways to count, which fill a zeroed `table` from rows [first, last). Each `*_cost` is in
+// rough cycles a row.
 struct CountingJob {
   const Codes& codes;
   const double* weights;

@@ -99,7 +99,7 @@ void tally(const Value* left, const Value* right, Value width, Index count, Weig
 double histogram_cost(const CountingJob& job) {
   const auto left = bundle(job, job.crossing.left, job.crossing.left_end).size();
   const auto right = bundle(job, job.crossing.right, job.crossing.right_end).size();
-  return 1.5 * left * right + 0.5 * (left + right);
+  return 2.5 * left * right + 0.5 * (left + right);
 }
 
 void count_by_histogram(const CountingJob& job, Index first, Index last, double* table) {

@@ -1,4 +1,4 @@
-// Counting unweighted rows with AND and popcount.
+// Counting on bit strings: AND and popcount, or masked sums of weights.
 #include <algorithm>
 
 #include "common/parallel.hpp"
@@ -10,6 +10,8 @@ namespace {
 
 constexpr Index kCachedWords = 1 << 16;
 constexpr Index kLongestString = 256;
+// A weighted count found as a difference is zero if it is below this share of the total.
+constexpr double kRounding = 1e-14;
 
 // The bit strings of one side of a crossing. The first is the constant. A group without missing
 // cells leaves out its first feature, which is the constant less the others.
@@ -82,7 +84,8 @@ double popcount_cost(const CountingJob& job) {
   const Side left(job, job.crossing.left, job.crossing.left_end);
   const Side right(job, job.crossing.right, job.crossing.right_end);
   constexpr double kCyclesPerTile[] = {16, 4, 1};
-  return (1.0 * left.counted * right.counted + 4.0 * (left.features + right.features)) *
+  const double per_pair = job.weights != nullptr ? 40 : 1;
+  return (per_pair * left.counted * right.counted + 4.0 * (left.features + right.features)) *
          kCyclesPerTile[static_cast<int>(active_level())] / kTileRows;
 }
 
@@ -96,12 +99,19 @@ void count_by_popcount(const CountingJob& job, Index first, Index last, double* 
   const Index last_word = ceil_div(last, kTileRows) * kTileWords;
 
   std::vector<double> shared(left.counted * right.counted);
+  std::vector<double> padded_weights;
   for (Index word = first / 64; word < last_word; word += step) {
     const Index words = lesser(step, last_word - word);
+    const double* weights = job.weights != nullptr ? job.weights + 64 * word : nullptr;
+    if (weights != nullptr && 64 * (word + words) > last) {
+      padded_weights.assign(weights, job.weights + last);
+      padded_weights.resize(64 * words);
+      weights = padded_weights.data();
+    }
     const Word* const* strings = left.build(word, words);
     TREESKETCH_KERNEL(count_shared_bits)(strings, left.counted,
                                          symmetric ? strings : right.build(word, words),
-                                         right.counted, words, symmetric, shared.data());
+                                         right.counted, words, weights, symmetric, shared.data());
     poll_interrupt();
   }
   for (Index i = 0; symmetric && i < left.counted; ++i) {
@@ -113,6 +123,10 @@ void count_by_popcount(const CountingJob& job, Index first, Index last, double* 
     right.expand(&shared[i * right.counted], 1, &widened[i * right.features]);
   }
   left.expand(widened.data(), right.features, table);
+  if (job.weights == nullptr) return;
+  std::replace_if(
+      table, table + left.features * right.features,
+      [&](double count) { return count < kRounding * shared[0]; }, 0.0);
 }
 
 }  // namespace treesketch

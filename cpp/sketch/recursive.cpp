@@ -1,8 +1,8 @@
 #include "sketch/recursive.hpp"
 
 #include <algorithm>
-#include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "common/parallel.hpp"
 #include "sketch/block.hpp"
@@ -23,11 +23,25 @@ struct Flow {
       const int sender = downward ? cores.tree.parents[edge] : edge;
       starts[edge] = std::ssize(all);
       append_padded(cores.at(sender).unfolding(cores.axis(sender, edge)), all);
-      places[edge] = room;
-      room += padded(widths[edge]);
+      if (!downward) places[edge] = std::exchange(room, room + padded(widths[edge]));
     }
+    if (downward) place_on_a_stack(cores.tree, room);
     matrices = Buffer<double>(std::ssize(all));
     std::ranges::copy(all, matrices.data());
+  }
+
+  // A message down is spent once its node is visited, so few are alive and they stay in the cache.
+  void place_on_a_stack(const Tree& tree, Index& room) {
+    const Index stride = padded(*std::ranges::max_element(widths));
+    std::vector<Index> vacant;
+    for (const int node : tree.order) {
+      for (const int child : tree.children[node]) {
+        if (vacant.empty()) vacant.push_back(std::exchange(room, room + stride));
+        places[child] = vacant.back();
+        vacant.pop_back();
+      }
+      if (node != tree.root()) vacant.push_back(places[node]);
+    }
   }
 
   Lines lines(const Buffer<double>& kept, int edge) const {

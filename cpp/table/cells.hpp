@@ -54,11 +54,18 @@ struct ByteAlphabet {
 inline constexpr int kStripColumns = 16;
 inline constexpr std::uint8_t kNanByte = 0x80;
 
+// Memory that a later tile will read.
+struct Ahead {
+  const char* data;
+  Index bytes;
+};
+
 // Copies up to kTileRows rows of up to kStripColumns columns into `tile`, kTileRows bytes a
 // column. Types wider than a byte become signed bytes, NaN being kNanByte; returns false if a
-// value has no such byte.
+// value has no such byte. Meanwhile it fetches `ahead`: the order in which a strip reads is one
+// that the processor cannot foresee.
 template <Level>
-bool load_tile(const Cells& cells, Index rows, std::uint8_t* tile);
+bool load_tile(const Cells& cells, Index rows, Ahead ahead, std::uint8_t* tile);
 
 // Writes one tile of a column. Returns false, leaving it to be written again, if a byte is outside
 // the alphabet.

@@ -15,7 +15,7 @@ namespace treesketch {
 namespace {
 
 constexpr Index kDenseSpan = 1 << 14;
-constexpr int kTaskStrips = 32;
+constexpr int kTaskStrips = 64;
 
 ByteAlphabet spell(const std::vector<std::pair<Index, int>>& entries, Index lowest) {
   ByteAlphabet bytes{};
@@ -157,10 +157,11 @@ Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
   Strays strays;
   const auto load = TREESKETCH_KERNEL(load_tile);
   const auto pack = TREESKETCH_KERNEL(pack_tile);
-  const auto encode_tile = [&](const Strip& strip, Index first_row, std::uint8_t* tile) {
+  const auto encode_tile = [&](const Strip& strip, Index first_row, Ahead ahead,
+                               std::uint8_t* tile) {
     Cells cells = strip.cells;
     cells.data += first_row * cells.row_stride;
-    const bool in_bytes = load(cells, lesser(kTileRows, rows - first_row), tile);
+    const bool in_bytes = load(cells, lesser(kTileRows, rows - first_row), ahead, tile);
     for (int i = strip.overlap; i < cells.columns; ++i) {
       const int column = strip.first_column + i;
       const Alphabet& alphabet = alphabets_[alphabet_of_[column]];
@@ -182,6 +183,9 @@ Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
   const Index task_strips = row_major ? kTaskStrips : 1;
   const Index task_rows = (row_major ? 4 : 64) * kTileRows;
   const Index across = ceil_div(std::ssize(strips), task_strips);
+  const bool dense = row_major && across == 1 &&
+                     sources[0].row_stride < 2 * std::ssize(sizes_) * sources[0].column_stride;
+  const Index share = dense ? kTileRows * sources[0].row_stride / std::ssize(strips) : 0;
   parallel_for(across * ceil_div(rows, task_rows), 0.2 * rows * columns, [&](Index task, int) {
     alignas(64) std::uint8_t tile[kStripColumns * kTileRows] = {};
     const Index first_strip = task % across * task_strips;
@@ -189,7 +193,12 @@ Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
     const Index first_row = task / across * task_rows;
     for (Index row = first_row; row < lesser(first_row + task_rows, rows); row += kTileRows) {
       for (Index strip = first_strip; strip < last_strip; ++strip) {
-        encode_tile(strips[strip], row, tile);
+        // Each strip fetches its share of the next tile.
+        const bool fetches = share > 0 && row + 2 * kTileRows <= rows;
+        const char* next =
+            sources[0].data +
+            (fetches ? (row + kTileRows) * sources[0].row_stride + strip * share : 0);
+        encode_tile(strips[strip], row, {next, fetches ? share : 0}, tile);
       }
     }
   });

@@ -34,7 +34,8 @@ TREESKETCH_INLINE Word live_rows(const CodesView& codes, Index word) {
 TREESKETCH_INLINE Word gather_bit(const Bytes* bytes, int bit) {
   Word word = 0;
   for (int part = 0; part < 64 / kBytes; ++part) {
-    word |= top_bits(Bytes(Words(bytes[part]) << (7 - bit))) << (part * kBytes % 64);
+    word |= top_bits(bit == 7 ? bytes[part] : Bytes(Words(bytes[part]) << (7 - bit)))
+            << (part * kBytes % 64);
   }
   return word;
 }

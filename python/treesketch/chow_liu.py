@@ -43,7 +43,8 @@ def chow_liu(
     >>> sorted(chow_liu(np.array([[0, 0, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1]])).edges)
     [(0, 1), (1, 2)]
     """
-    fit_generator(seed)
+    if seed is not None:
+        fit_generator(seed)
     with using_threads(threads):
         dataset = read_dataset(data, categories, counts, weights, progress=progress)
         sizes, columns = dataset.schema.sizes, dataset.schema.columns

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.counting import group_sizes
+from treesketch.counting import Crossings, group_sizes
 from treesketch.ragged import Array, Floats, Ints, Ragged
 from treesketch.runtime import require_memory
 from treesketch.table import Dataset, Rows, Schema
@@ -59,6 +59,10 @@ class OnePassFeatures(Features):
     @abstractmethod
     def __call__(self, rows: Rows) -> Sums:
         """Algorithm 2 on a block of rows, as arrays that add."""
+
+    def with_edge_counts(self, rows: Rows, edges: Crossings) -> Sums:
+        """`edges(rows)`, for the tree model, and then the sums."""
+        return edges(rows), *self(rows)
 
     @abstractmethod
     def read(self, sums: Sums) -> tuple[Callable[[], Sketches], EdgeMoments, Projector]:

@@ -38,7 +38,7 @@ class Markov(PaperSketch):
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> "MarginalFeatures":
         others = tree.neighbours.values
-        adjacent = MarginalFeatures(tree, schema, Ragged(np.arange(len(others) + 1), others))
+        adjacent = AdjacentFeatures(tree, schema, Ragged(np.arange(len(others) + 1), others))
         if self.radius == 1:
             return adjacent
         around = [entries.tolist() for entries in tree.neighbours.split()]
@@ -139,3 +139,23 @@ class MarginalFeatures(OnePassFeatures):
         tables = Ragged(crossings.starts(self._schema.sizes), counts)
         totals = np.add.reduceat(counts, tables.starts[:-1])
         return Ragged(tables.starts, divided(tables, totals, self._schema))
+
+
+class AdjacentFeatures(MarginalFeatures):
+    """Radius 1, where the tables of complete rows on the edges are margins of those at the nodes."""
+
+    def with_edge_counts(self, rows: Rows, edges: Crossings) -> Sums:
+        if rows.codes.any_missing:
+            return super().with_edge_counts(rows, edges)
+        tree, sizes, nodes = self._tree, self._schema.sizes, self._nodes(rows)
+        upward, downward = _core.Tensors(
+            tree.parents, sizes, self._below, self._above, nodes
+        ).parent_tables()
+        # The root's edge has one cell: the whole mass.
+        start = int(self._below[: tree.root] @ self._above[: tree.root])
+        end = start + sizes[tree.root]
+        return (
+            downward,
+            nodes,
+            np.concatenate([upward[:start], [upward[start:end].sum()], upward[end:]]),
+        )

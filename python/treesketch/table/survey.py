@@ -25,7 +25,7 @@ from treesketch.table.source import Source
 Categories = int | Mapping[Any, Any] | None
 Continuous = bool | Iterable[Column] | None
 
-_GLANCE_ROWS = 256
+_GLANCE_ROWS = 128
 _MOST_DISCRETE_NUMBERS = 64
 
 

@@ -38,7 +38,7 @@ class SketchSums:
         self.edges = edge_crossings(fitting.tree)
 
     def __call__(self, rows: Rows) -> Sums:
-        return self.edges(rows), *self.features(rows)
+        return self.features.with_edge_counts(rows, self.edges)
 
     def solve(
         self, fitting: Fitting, sums: Sums, rows: float, ranks: Ints | None, threshold: float | None
