@@ -38,22 +38,42 @@ def by_dependence(crowd: Crowd, generator: np.random.Generator) -> Ints:
     their factors are independent once the child is known, so the leading canonical correlations
     between the factors belong to this sum and to none below it.
     """
-    count, rows = len(crowd.factors), crowd.cells.shape[1]
     views = np.unique(crowd.factors, axis=1, return_inverse=True)[1].ravel()
-    budget = min(_MOST_FEATURES, rows // _ROWS_PER_FEATURE)
-    bins = min(_MOST_BINS, budget // len(views))
-    if views.max() == 0 or bins < 2:
+    return _by_canonical_directions(crowd, views, generator)
+
+
+def by_one_child(crowd: Crowd, generator: np.random.Generator) -> Ints:
+    """Like `by_dependence`, but between one child's factors, and in a less expected direction."""
+    views = np.unique(generator.choice(crowd.factors), return_inverse=True)[1]
+    return _by_canonical_directions(crowd, views, generator, spare=generator.choice([0, 2]))
+
+
+def by_chance(crowd: Crowd, generator: np.random.Generator) -> Ints:
+    """Small clusters dealt out at random, for when both better guesses lead EM astray."""
+    count = len(crowd.factors)
+    points = np.concatenate(_coordinates(crowd.cells, crowd.sizes))
+    deal = generator.permutation(4 * count) % count
+    return _matched(crowd, deal[_k_means(points, 4 * count, generator)])
+
+
+RESTART_ORDER = (by_dependence, by_distance, by_one_child, by_chance, by_one_child, by_chance)
+
+
+def _by_canonical_directions(
+    crowd: Crowd, views: Ints, generator: np.random.Generator, spare: int = 0
+) -> Ints:
+    """k-means along what the views of the variables share, with `spare` weaker directions mixed in."""
+    count, view_count = len(crowd.factors), views.max() + 1
+    budget = min(_MOST_FEATURES, crowd.cells.shape[1] // _ROWS_PER_FEATURE)
+    bins = min(_MOST_BINS, budget // view_count)
+    if view_count == 1 or bins < 2:
         return by_distance(crowd, generator)
-    features = np.concatenate(
-        [
-            _whitened(
-                _features(crowd.cells[views == view], crowd.sizes[views == view], bins, generator)
-            )
-            for view in range(views.max() + 1)
-        ]
-    )
-    directions = np.linalg.eigh(features @ features.T)[1][:, 1 - count :]
-    return _matched(crowd, _k_means(directions.T @ features, count, generator))
+    parts = [(crowd.cells[views == view], crowd.sizes[views == view]) for view in range(view_count)]
+    features = np.concatenate([_whitened(_features(*part, bins, generator)) for part in parts])
+    directions = np.linalg.eigh(features @ features.T)[1][:, 1 - count - spare :].T
+    if spare:
+        directions = generator.normal(size=(count - 1, len(directions))) @ directions
+    return _matched(crowd, _k_means(directions @ features, count, generator))
 
 
 def _matched(crowd: Crowd, clusters: Ints) -> Ints:

@@ -40,7 +40,7 @@ def fit_spn(
     *,
     trees: int = 3,
     min_rows: int | None = None,
-    restarts: int = 4,
+    restarts: int = 6,
     warm_start: bool = False,
     iterations: int | None = None,
     smoothing: float = 0.5,

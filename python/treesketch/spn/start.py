@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import cycle, islice
 
 import numpy as np
 
 from treesketch.arguments import native_seed
 from treesketch.ragged import Floats, Ints, Ragged
-from treesketch.spn.clustering import Crowd, by_dependence, by_distance
+from treesketch.spn.clustering import RESTART_ORDER, Crowd, by_distance
 from treesketch.spn.em import Smoothing, run_em, variance_floors
 from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, real_lines
 from treesketch.spn.nodes import members_of
@@ -74,8 +75,8 @@ class Starter:
             members = self.generator.choice(members, most, replace=False)
         rows = self.rows.take(members)
         starts = [network] * keep + [
-            self._from_the_top(network, members, (by_dependence, by_distance)[restart % 2])
-            for restart in range(restarts)
+            self._from_the_top(network, members, clustering)
+            for clustering in islice(cycle(RESTART_ORDER), restarts)
         ]
         return max((self._trial(start, rows) for start in starts), key=lambda trial: trial[1])[0]
 
