@@ -24,13 +24,14 @@ class Sweep {
 
   Sweep(const SweepPlan& plan, const SweepTask& task, Buffer<double>& scratch)
       : plan_(plan), task_(task) {
-    const Index packs = plan.messages + plan.beliefs + 3 * plan.widest + 2 * plan.columns;
+    const Index packs = plan.messages + 2 * plan.beliefs + 3 * plan.widest + 2 * plan.columns;
     messages_.kept = reinterpret_cast<Reals*>(scratch.reserve(packs * kRows));
     messages_.spare = messages_.kept + plan.messages;
     network_ = messages_.spare + plan.widest;
     tree_ = network_ + plan.widest;
     beliefs_ = tree_ + plan.widest;
-    values_ = reinterpret_cast<Indices*>(beliefs_ + plan.beliefs);
+    priors_ = beliefs_ + plan.beliefs;
+    values_ = reinterpret_cast<Indices*>(priors_ + plan.beliefs);
     slices_ = values_ + plan.columns;
     TREESKETCH_EACH(v) messages_.one[v] = splat(1.0);
   }
@@ -48,6 +49,7 @@ class Sweep {
         enter(node);
       } else if (task_.question != Question::posteriors) {
         messages_.send(node, node.up_axis, slices_[node.column], messages_.kept + node.up);
+        if (task_.question == Question::score && filters(node.parent)) inform_parent(node);
       }
     }
     if (task_.question != Question::score) return;
@@ -88,13 +90,8 @@ class Sweep {
           messages_.send(node, node.up_axis, values_[node.column], messages_.kept + node.up);
       TREESKETCH_EACH(v) exponent[v] += taken[v];
       if (!guards || node.parent < 0) continue;
-      const SweepNode& parent = plan_.nodes[node.parent];
       keep_observed(node, beliefs_ + node.belief);
-      messages_.weigh(node.guard, 1, parent.size, beliefs_ + node.belief, node.size, parent.size,
-                      tree_);
-      Reals* belief = beliefs_ + parent.belief;
-      for (int y = 0; y < parent.size; ++y) TREESKETCH_EACH(v) belief[y][v] *= tree_[y][v];
-      rescale(belief, parent.size);
+      inform_parent(node);
     }
     if (task_.question != Question::evaluate) return;
     const Reals& total = messages_.kept[plan_.nodes[plan_.order[0]].up];
@@ -103,6 +100,20 @@ class Sweep {
       out[0] = (value > 0) - (value < 0);
       out[1] = __builtin_log(__builtin_fabs(value)) + kLog2 * exponent[v][lane];
     });
+  }
+
+  // Whether the tree model must weigh every value of a column, which some of these rows lack.
+  bool filters(int column) const {
+    return column >= 0 && plan_.nodes[column].guard != nullptr && any_missing(column);
+  }
+
+  void inform_parent(const SweepNode& node) {
+    const SweepNode& parent = plan_.nodes[node.parent];
+    messages_.weigh(node.guard, 1, parent.size, beliefs_ + node.belief, node.size, parent.size,
+                    tree_);
+    Reals* belief = beliefs_ + parent.belief;
+    for (int y = 0; y < parent.size; ++y) TREESKETCH_EACH(v) belief[y][v] *= tree_[y][v];
+    rescale(belief, parent.size);
   }
 
   void keep_observed(const SweepNode& node, Reals* law) const {
@@ -161,9 +172,14 @@ class Sweep {
       return;
     }
     const SweepNode& parent = plan_.nodes[node.parent];
-    if (task_.question == Question::score && any_missing(node.parent)) {
-      messages_.weigh(node.guard, parent.size, 1, beliefs_ + parent.belief, parent.size, node.size,
-                      tree_);
+    if (task_.question == Question::score && filters(node.parent)) {
+      Reals* law = messages_.spare;
+      for (int y = 0; y < parent.size; ++y) {
+        TREESKETCH_EACH(v)
+        law[y][v] = priors_[parent.belief + y][v] * beliefs_[parent.belief + y][v];
+      }
+      normalise(law, parent.size);
+      messages_.weigh(node.guard, parent.size, 1, law, parent.size, node.size, tree_);
       return;
     }
     const Indices value = values_[node.parent];
@@ -225,12 +241,12 @@ class Sweep {
       acted_[v] -= observed[v] & (total[v] > 1 + kRounding);
     }
     condition(node, c, t, observed);
-    for (int x = 0; any_missing(node.column) && x < node.size; ++x) {
-      TREESKETCH_EACH(v) {
-        const Doubles certain = values_[node.column][v] == x ? splat(1.0) : Doubles{};
-        beliefs_[node.belief + x][v] = observed[v] ? certain : tree_[x][v];
-      }
+    if (!filters(node.column) && !filters(node.parent)) return;
+    for (int x = 0; x < node.size; ++x) {
+      priors_[node.belief + x] = tree_[x];
+      beliefs_[node.belief + x] = messages_.one;
     }
+    keep_observed(node, beliefs_ + node.belief);
   }
 
   void draw(const SweepNode& node) {
@@ -275,7 +291,10 @@ class Sweep {
   const SweepPlan plan_;
   const SweepTask task_;
   Messages<Width> messages_;
-  Reals *network_, *tree_, *beliefs_;
+  Reals *network_, *tree_;  // c and t at the node in hand
+  // In the tree model, for each value of each column: the likelihood of the cells seen in its
+  // subtree, and its law when it was entered.
+  Reals *beliefs_, *priors_;
   Indices *values_, *slices_;
   Index row_ = 0;
   Reals mantissa_;

@@ -20,6 +20,7 @@ Given = Mapping[Any, Any] | None
 
 # Queries that build large intermediates work in pieces of about this many numbers.
 _PIECE = 2**22
+_ENUMERATED = 2**12
 _KINDS: dict[str, type["Model"]] = {}
 
 
@@ -106,12 +107,11 @@ class Model(ABC):
         cells = math.prod(map(float, shape))
         require_memory(32 * cells, f"a marginal of {len(shape)} columns", "Ask for fewer.")
         evidence = self._evidence(given)
-        if not positions:
-            return np.ones(())
-        # The largest column comes from posteriors, and the others are enumerated.
+        if cells <= _ENUMERATED:
+            return self._joint(evidence, positions).reshape(shape)
+        # Posteriors give all values of the largest column at once.
         last = int(np.argmax(shape))
-        others = positions[:last] + positions[last + 1 :]
-        joint = self._joint_with(evidence, others, positions[last])
+        joint = self._joint(evidence, positions[:last] + positions[last + 1 :], positions[last])
         return np.moveaxis(joint.reshape([*shape[:last], *shape[last + 1 :], -1]), -1, last)
 
     def posteriors(self, rows: Any, *, unknown: Unknown = "error") -> dict[Column, Floats]:
@@ -167,12 +167,12 @@ class Model(ABC):
             )
         return row
 
-    def _joint_with(self, evidence: Rows, others: list[int], last: int) -> Floats:
-        """The law given `evidence` of (the joint value of `others`, column `last`)."""
+    def _joint(self, evidence: Rows, others: list[int], last: int | None = None) -> Floats:
+        """The law given `evidence` of (the joint value of `others`, column `last` if any)."""
         sizes = self._schema.sizes
         known = evidence.codes.unpack()
         count = math.prod(sizes[others].tolist())
-        logs, laws = np.empty(count), np.empty((count, sizes[last]))
+        logs, laws = np.empty(count), np.ones((count, 1 if last is None else sizes[last]))
         step = max(64, _PIECE // len(sizes))
         for start in range(0, count, step):
             piece = np.arange(start, min(start + step, count))
@@ -185,7 +185,8 @@ class Model(ABC):
             rows = Rows(_core.Codes(sizes, codes), reals=reals)
             agrees = (codes == known) | (known == sizes[:, None])
             logs[piece] = np.where(agrees.all(axis=0), self._log_prob(rows), -np.inf)
-            laws[piece] = np.nan_to_num(self._posteriors(rows, np.array([last])))
+            if last is not None:
+                laws[piece] = np.nan_to_num(self._posteriors(rows, np.array([last])))
         joint: Floats = np.exp(logs - logs.max())[:, None] * laws
         joint /= joint.sum()
         return joint

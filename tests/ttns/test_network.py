@@ -218,3 +218,17 @@ def test_cores_are_copied_and_read_only():
     np.testing.assert_array_equal(model.cores[0], np.eye(2))
     with pytest.raises(ValueError, match="read-only"):
         model.cores[0][0, 0] = 2
+
+
+def test_a_guard_that_agrees_with_the_network_never_acts(level):
+    """Even at a high floor, so t must be the tree model's exact conditional given the past."""
+    rng = np.random.default_rng(0)
+    tree = ref.random_tree(7, rng)
+    truth = ts.spins.pairwise({edge: rng.random((3, 3)) ** 4 for edge in tree.edges})
+    fitted = ts.fit_ttns(truth.sample(3000, seed=0), tree)
+    guarded = ts.TTNS._of(fitted._schema, fitted._tree, fitted._cores, fitted._guard.at(0.99))
+    rows = holed([3] * 7, 200, rng)
+    np.testing.assert_allclose(guarded.log_prob(rows), fitted.log_prob(rows), atol=1e-10)
+    np.testing.assert_allclose(guarded.posteriors(rows)[3], fitted.posteriors(rows)[3], atol=1e-10)
+    evidence = {5: 0, 6: 2}
+    assert_drawn_from(guarded.sample(50_000, evidence, seed=0), fitted.marginal(range(7), evidence))

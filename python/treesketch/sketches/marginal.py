@@ -142,7 +142,7 @@ class MarginalFeatures(OnePassFeatures):
 
 
 class AdjacentFeatures(MarginalFeatures):
-    """Radius 1, where the tables of complete rows on the edges are margins of those at the nodes."""
+    """Radius 1, where complete rows' tables on the edges are margins of those at the nodes."""
 
     def with_edge_counts(self, rows: Rows, edges: Crossings) -> Sums:
         if rows.codes.any_missing:
