@@ -29,7 +29,7 @@ FITS = {
     "Markov(2), rank 4": partial(
         ts.fit_ttns, tree=PATH, sketch=ts.sketches.Markov(2), rank=4, threads=WORKERS
     ),
-    "fit_ttns defaults": partial(ts.fit_ttns, threads=WORKERS),
+    "fit_graphical": partial(ts.fit_graphical, threads=WORKERS),
 }
 
 
@@ -70,23 +70,24 @@ def timed(client, fit, data, repeats):
 
 
 def compare(client, file, chunks, repeats):
-    whole, mapped, lazy = np.load(file), np.load(file, mmap_mode="r"), lazy_rows(file, chunks)
+    mapped, lazy = np.load(file, mmap_mode="r"), lazy_rows(file, chunks)
     # A worker's peak never falls, so the cases that need least come first.
     cases = [
-        ("array in memory", whole, 1000),
+        ("array in memory", None, 1000),
         ("memory map", mapped, 1000),
         ("memory map, no cache", mapped, 0),
         ("Dask, no cache", lazy, 0),
         ("Dask", lazy, 1000),
     ]
-    print(f"{len(whole):,} rows, {whole.nbytes / 1e9:.1f} GB")
+    print(f"{len(mapped):,} rows, {mapped.nbytes / 1e9:.1f} GB")
     print(f"{'source':<22}{'fit':<19} wall s  CPU s  rate (wall, CPU)  worker peak MB")
     references = {}
-    for source, data, cache in cases:
+    for source, table, cache in cases:
+        data = np.load(file) if table is None else table  # Freed by the next case.
         os.environ["TREESKETCH_CACHE_MB"] = str(cache)
         for name, fit in FITS.items():
             model, wall, cpu = timed(client, fit, data, repeats)
-            scores = model.log_prob(whole[:1000])
+            scores = model.log_prob(mapped[:1000])
             wanted, base_wall, base_cpu = references.setdefault(name, (scores, wall, cpu))
             np.testing.assert_allclose(scores, wanted, atol=1e-6)
             peak = f"{max(client.run(peak_bytes).values()) / 1e6:.0f}" if data is lazy else ""
