@@ -62,7 +62,7 @@ RESTART_ORDER = (by_dependence, by_distance, by_one_child, by_chance, by_one_chi
 def _by_canonical_directions(
     crowd: Crowd, views: Ints, generator: np.random.Generator, spare: int = 0
 ) -> Ints:
-    """k-means along what the views of the variables share, with `spare` weaker directions mixed in."""
+    """k-means along what the views share, with `spare` weaker directions mixed in."""
     count, view_count = len(crowd.factors), views.max() + 1
     budget = min(_MOST_FEATURES, crowd.cells.shape[1] // _ROWS_PER_FEATURE)
     bins = min(_MOST_BINS, budget // view_count)
