@@ -17,7 +17,8 @@ using Column = Slice::Column;
 constexpr double kTableWeight = 10;
 // Rows' worth of the variance above a Gaussian leaf in the variance that it is smoothed towards.
 constexpr double kVarianceWeight = 4;
-// Dependent real columns become one Gaussian when they have fewer rows than this each.
+// Dependent real columns become one Gaussian if they look like one, or have fewer rows than this
+// each.
 constexpr Index kRowsPerRealColumn = 20;
 constexpr Index kMaxGaussianSize = 64;
 
@@ -137,7 +138,7 @@ class Learner {
     }
     const Index reals = std::ranges::count(columns, kReal, &Column::size);
     const bool joint = reals == std::ssize(columns) && reals <= kMaxGaussianSize;
-    if (joint && group.rows() < kRowsPerRealColumn * reals) return {};
+    if (joint && (group.rows() < kRowsPerRealColumn * reals || looks_gaussian(group))) return {};
     return cluster_rows(group, logs_, seed);
   }
 

@@ -47,6 +47,9 @@ inline double strict_evidence(const Slice& slice) { return 2 * lenient_evidence(
 // as the middle of a Markov chain does. Clustering never finds such a cut. Empty if there is none.
 std::vector<Slice> split_on_separator(const Slice& slice, const CountLogs& logs);
 
+// Whether real columns pass a test of their third and fourth moments for being jointly normal.
+bool looks_gaussian(const Slice& slice);
+
 // A lone real column cut at a bin edge, if two Gaussians then fit it clearly better than one.
 RowMask split_real_column(const Slice& slice, double variance_floor, Index min_rows);
 

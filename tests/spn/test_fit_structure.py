@@ -73,6 +73,14 @@ def test_labels_reals_and_holes_together(convert):
     assert model.impute({"species": "oak"})["height"] == pytest.approx(10, abs=0.5)
 
 
+def test_jointly_normal_columns_become_one_leaf_and_curved_ones_do_not():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(5000, 6)) @ rng.normal(size=(6, 6))
+    np.testing.assert_allclose(ts.fit_spn(data).root.covariance, np.cov(data.T), atol=0.05)
+    data[:, 0] += data[:, 1] ** 2
+    assert ts.fit_spn(data).k > 0
+
+
 def test_a_lone_real_column_may_be_a_mixture_and_a_spike_is_bounded():
     rng = np.random.default_rng(0)
     amounts = np.where(rng.random(5000) < 0.8, 0, np.rint(rng.normal(5000, 300, 5000)))
