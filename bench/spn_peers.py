@@ -65,7 +65,7 @@ def load(folder, name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--sets", nargs="+", default=["nltcs", "plants", "dna", "baudio", "chain"])
+    parser.add_argument("--sets", nargs="+", default=["nltcs", "plants", "dna", "baudio"])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     print(
