@@ -91,13 +91,9 @@ void register_latent(py::module_& module) {
       .def("complete", &LatentLaw::complete, py::call_guard<py::gil_scoped_release>());
 
   module.attr("MAX_CIRCUIT_ROWS") = kMaxCircuitRows;
-  py::class_<Circuits>(module, "Circuits")
-      .def("__len__", [](const Circuits& compiled) { return compiled.circuits.size(); })
-      .def_property_readonly("products", [](const Circuits& compiled) {
-        double products = 0;
-        for (const Circuit& circuit : compiled.circuits) products += circuit.products;
-        return products;
-      });
+  py::class_<Circuits>(module, "Circuits").def("__len__", [](const Circuits& compiled) {
+    return compiled.circuits.size();
+  });
 
   py::class_<LatentTrainer>(module, "LatentTrainer")
       .def(py::init([](const Array<int>& parents, const Array<int>& sizes, const Array<int>& states,

@@ -87,8 +87,6 @@ class LatentLaw:
 
 class Circuits:
     def __len__(self) -> int: ...
-    @property
-    def products(self) -> float: ...
 
 class LatentTrainer:
     def __init__(
