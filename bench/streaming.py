@@ -2,7 +2,7 @@
 
     python bench/streaming.py [--gigabytes 4] [--repeats 3] [--folder DIR]
 
-The rows are a million samples of 100 int8 spins, repeated. The file is written to a temporary
+The rows are 500,000 samples of 100 int8 spins, repeated. The file is written to a temporary
 folder, and deleted at the end. It stays in the page cache, so the times are not the disk's.
 """
 
@@ -22,7 +22,7 @@ from distributed import Client, LocalCluster
 import treesketch as ts
 
 COLUMNS = 100
-CHUNK_ROWS = 1_000_000
+CHUNK_ROWS = 500_000
 WORKERS = 2
 PATH = nx.path_graph(COLUMNS)
 FITS = {
@@ -51,6 +51,7 @@ def lazy_rows(file, chunks):
 
 
 def peak_bytes():
+    """The most that this process has held since it started, mapped pages of files included."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
@@ -71,13 +72,12 @@ def timed(client, fit, data, repeats):
 
 def compare(client, file, chunks, repeats):
     mapped, lazy = np.load(file, mmap_mode="r"), lazy_rows(file, chunks)
-    # A worker's peak never falls, so the cases that need least come first.
     cases = [
         ("array in memory", None, 1000),
         ("memory map", mapped, 1000),
-        ("memory map, no cache", mapped, 0),
-        ("Dask, no cache", lazy, 0),
         ("Dask", lazy, 1000),
+        ("Dask, no cache", lazy, 0),
+        ("memory map, no cache", mapped, 0),
     ]
     print(f"{len(mapped):,} rows, {mapped.nbytes / 1e9:.1f} GB")
     print(f"{'source':<22}{'fit':<19} wall s  CPU s  rate (wall, CPU)  worker peak MB")
