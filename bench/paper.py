@@ -24,8 +24,8 @@ AUTO = {"color": "black", "linewidth": 1}
 # For methods whose lines would hide the one before.
 DOTTED = {"linestyle": ":", "linewidth": 2.5}
 STYLES = {"Auto": AUTO, "perturbative, rank 2": DOTTED, "Markov, wrong path": DOTTED}
-SWEEPS = 40
-LEARNING_RATES = (0.001, 0.003, 0.01, 0.03)
+SWEEPS = 25
+LEARNING_RATES = (0.003, 0.01, 0.03)
 
 SMALL_TREES = {
     "trident": nx.compose(nx.path_graph(7), nx.path_graph([3, 7, 8, 9])),
