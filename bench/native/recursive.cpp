@@ -38,7 +38,7 @@ void accumulate(benchmark::State& state) {
   }
 }
 // The default perturbative sketch has 20 features and a constant.
-BENCHMARK(accumulate)->ArgNames({"children", "size"})->ArgsProduct({{1, 2}, {8, 21, 32}});
+BENCHMARK(accumulate)->ArgNames({"children", "size"})->ArgsProduct({{1, 2}, {8, 21}});
 
 }  // namespace
 }  // namespace treesketch::bench
