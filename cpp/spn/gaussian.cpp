@@ -1,6 +1,5 @@
 #include "spn/gaussian.hpp"
 
-#include <Eigen/Cholesky>
 #include <cmath>
 #include <numbers>
 #include <stdexcept>
@@ -12,16 +11,37 @@ namespace {
 
 double log_peak(double variance) { return -0.5 * std::log(2 * std::numbers::pi * variance); }
 
+// Unlike Eigen's, this takes a singular matrix: a coordinate with no variance left gets no column.
+Matrix cholesky_factor(const double* covariance, Index dimension) {
+  Matrix factor = Matrix::Zero(dimension, dimension);
+  for (Index i = 0; i < dimension; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      const double rest =
+          covariance[i * dimension + j] - factor.row(i).head(j).dot(factor.row(j).head(j));
+      if (j == i) {
+        factor(i, i) = std::sqrt(std::max(rest, 0.0));
+      } else if (factor(j, j) > 0) {
+        factor(i, j) = rest / factor(j, j);
+      }
+    }
+  }
+  return factor;
+}
+
 }  // namespace
 
 double whiten(const double* covariance, int dimension, double* whitener) {
-  const Eigen::LLT<Matrix> cholesky(ConstMatrixView(covariance, dimension, dimension));
-  if (cholesky.info() != Eigen::Success) {
+  const Matrix factor = cholesky_factor(covariance, dimension);
+  if (!(factor.diagonal().array() > 0).all()) {
     throw std::invalid_argument(
         "a covariance is singular in float64; add a little to its diagonal.");
   }
   MatrixView inverse(whitener, dimension, dimension);
-  inverse = cholesky.matrixL().solve(Matrix::Identity(dimension, dimension));
+  inverse.setIdentity();
+  for (int i = 0; i < dimension; ++i) {
+    for (int j = 0; j < i; ++j) inverse.row(i) -= factor(i, j) * inverse.row(j);
+    inverse.row(i) /= factor(i, i);
+  }
   return dimension * log_peak(1) + inverse.diagonal().array().log().sum();
 }
 
@@ -60,11 +80,10 @@ Conditional::Conditional(const Program& program, const Step& step, const Batch& 
 }
 
 void colour(const std::vector<double>& covariance, std::vector<double>& draws) {
-  const auto dimension = std::ssize(draws);
-  const Eigen::LDLT<Matrix> factors(ConstMatrixView(covariance.data(), dimension, dimension));
-  Eigen::Map<Vector> point(draws.data(), dimension);
-  const Vector scaled = factors.vectorD().cwiseMax(0).cwiseSqrt().cwiseProduct(point);
-  point = factors.transpositionsP().transpose() * (factors.matrixL() * scaled).eval();
+  const Matrix factor = cholesky_factor(covariance.data(), std::ssize(draws));
+  const Eigen::Map<Vector> point(draws.data(), factor.rows());
+  // From the last coordinate back, since each one uses only those before it.
+  for (Index i = factor.rows() - 1; i >= 0; --i) draws[i] = factor.row(i).dot(point);
 }
 
 }  // namespace treesketch::spn

@@ -73,7 +73,7 @@ std::vector<int> route_rows(const Program& program, Workspace& space, const Draw
   std::vector<int> visited;
   for (int word = static_cast<int>(waiting.size()) - 1; word >= 0; --word) {
     while (waiting[word] != 0) {
-      const int bit = 63 - std::countl_zero(waiting[word]);
+      const int bit = static_cast<int>(std::bit_width(waiting[word] >> 1));
       waiting[word] ^= Word{1} << bit;
       visited.push_back(64 * word + bit);
       pass_on(program.steps[visited.back()], batch.reached[visited.back()]);

@@ -81,7 +81,7 @@ void keep_rows<simd::kLevel>(const BitMatrix& matrix, const Word* mask, Word* ou
     for (Index indicator = 0; indicator < width; ++indicator) {
       const Word packed = extract_bits(bits[indicator], rows);
       target[indicator] |= packed << offset;
-      if (offset + kept > 64) target[width + indicator] = packed >> (64 - offset);
+      if (offset + kept > 64) target[width + indicator] = packed >> 1 >> (63 - offset);
     }
     written += kept;
   }
