@@ -36,9 +36,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    print(
-        "| table | model | NLL, whole rows | NLL, cells hidden | imputed right |\n|---|---|--:|--:|--:|"
-    )
+    print("| table | model | NLL, whole rows | NLL, cells hidden | imputed right |")
+    print("|---|---|--:|--:|--:|")
     for name, train, test, categories in splits(parser.parse_args().folder):
         hidden = (np.random.default_rng(0).random(test.shape) < 0.2) & test.notna().to_numpy()
         holed, truth = test.mask(hidden), test.to_numpy()[hidden]

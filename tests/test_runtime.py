@@ -127,7 +127,8 @@ def test_the_environment_forces_an_instruction_level():
 def test_memory_beyond_the_input_and_output_stays_small():
     script = """
     def megabytes(field):
-        return next(int(line.split()[1]) for line in open("/proc/self/status") if field in line) / 1024
+        lines = open("/proc/self/status")
+        return next(int(line.split()[1]) for line in lines if field in line) / 1024
 
     data, path = np.tile(rows, (200, 1)), nx.path_graph(40)
     open("/proc/self/clear_refs", "w").write("5")
