@@ -25,9 +25,11 @@ Kernel choose_kernel(Kernel baseline, Kernel avx2, Kernel avx512) {
 
 }  // namespace treesketch
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none.
 #ifdef __x86_64__
 #define TREESKETCH_KERNEL(name) \
   choose_kernel(&name<Level::baseline>, &name<Level::avx2>, &name<Level::avx512>)
 #else
 #define TREESKETCH_KERNEL(name) (&name<Level::baseline>)
 #endif
+// NOLINTEND(bugprone-macro-parentheses)

@@ -64,7 +64,8 @@ Tensors::Tensors(Tree on, std::vector<int> categories, std::vector<int> below_si
     edges.append(around);
     Index entries = 1;
     for (const Index length : shape(node)) {
-      if ((entries *= length) > kMostEntries) throw std::length_error("a tensor is too large");
+      entries *= length;
+      if (entries > kMostEntries) throw std::length_error("a tensor is too large");
     }
     values.starts.push_back(values.starts.back() + entries);
   }

@@ -160,9 +160,11 @@ std::vector<MissedPair> missed_pairs(const Codes& codes, const double* weights, 
   std::vector<MissedPair> pairs;
   for (const auto& some : found) pairs.insert(pairs.end(), some.begin(), some.end());
   const auto ends = [](const MissedPair& pair) { return std::pair(pair.a, pair.b); };
-  std::ranges::stable_sort(pairs, {}, ends);
+  std::ranges::sort(pairs, {},
+                    [](const MissedPair& pair) { return std::tuple(pair.a, pair.b, pair.excess); });
   pairs.erase(std::ranges::unique(pairs, {}, ends).begin(), pairs.end());
-  std::ranges::stable_sort(pairs, std::greater(), &MissedPair::excess);
+  std::ranges::sort(
+      pairs, {}, [](const MissedPair& pair) { return std::tuple(-pair.excess, pair.a, pair.b); });
   return pairs;
 }
 

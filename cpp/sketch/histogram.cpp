@@ -29,18 +29,15 @@ struct Bundle {
   std::vector<Member> members;
   Index values = 1;
 
-  // Calls visit(value, feature) for each feature that each of the bundle's values turns on.
-  template <class Visit>
-  void for_each_feature(Visit visit) const {
-    Index run = values;
-    for (const Member& member : members) {
-      run /= member.values;
-      for (Index value = 0; value < values;) {
-        for (Index feature = 0; feature < member.values; ++feature, value += run) {
-          for (Index i = 0; feature < member.features && i < run; ++i) {
-            visit(value + i, member.offset + feature);
-          }
-        }
+  // (value, feature) for each feature that each of the bundle's values turns on.
+  std::vector<std::pair<Index, Index>> lit;
+
+  void find_lit() {
+    for (Index value = 0; value < values; ++value) {
+      Index rest = value;
+      for (auto member = members.rbegin(); member != members.rend(); rest /= member++->values) {
+        const Index feature = rest % member->values;
+        if (feature < member->features) lit.emplace_back(value, member->offset + feature);
       }
     }
   }
@@ -104,8 +101,9 @@ double histogram_cost(const CountingJob& job) {
 
 void count_by_histogram(const CountingJob& job, Index first, Index last, double* table) {
   const Crossing& crossing = job.crossing;
-  const auto left = bundle(job, crossing.left, crossing.left_end);
-  const auto right = bundle(job, crossing.right, crossing.right_end);
+  auto left = bundle(job, crossing.left, crossing.left_end);
+  auto right = bundle(job, crossing.right, crossing.right_end);
+  for (auto* side : {&left, &right}) std::ranges::for_each(*side, &Bundle::find_lit);
   const Index width =
       feature_count(job.codes.sizes(), job.groups, crossing.right, crossing.right_end);
   // Long runs repay the folding of a large histogram; short ones stay in the cache.
@@ -139,16 +137,15 @@ void count_by_histogram(const CountingJob& job, Index first, Index last, double*
           add([](Index) { return 1.0; });
         }
         for (Index i = size; i < std::ssize(cells); ++i) cells[i % size] += cells[i];
-        b.for_each_feature([&](Index value, Index feature) {
-          for (Index i = 0; i < a.values; ++i) {
+        for (Index i = 0; i < a.values; ++i) {
+          for (const auto& [value, feature] : b.lit)
             half_folded[i * width + feature] += cells[i * b.values + value];
-          }
-        });
+        }
       }
-      a.for_each_feature([&](Index value, Index feature) {
+      for (const auto& [value, feature] : a.lit) {
         for (Index j = 0; j < width; ++j)
           table[feature * width + j] += half_folded[value * width + j];
-      });
+      }
       poll_interrupt();
     }
   }

@@ -9,6 +9,7 @@ namespace {
 using Longs = Vector<std::int64_t>;
 
 // Runs the statement for each vector v of a pack.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): v is a name.
 #define TREESKETCH_EACH(v) _Pragma("GCC unroll 4") for (int v = 0; v < Width; ++v)
 
 // One number for each of Width vectors of rows.

@@ -15,7 +15,8 @@ TREESKETCH_INLINE Pack<Longs, Width> rescale(Pack<Doubles, Width>* message, int 
     TREESKETCH_EACH(v) largest[v] = max(largest[v], magnitude(message[i][v]));
   Pack<Longs, Width> exponent;
   TREESKETCH_EACH(v) exponent[v] = exponent_of(largest[v]);
-  for (int i = 0; i < length; ++i) TREESKETCH_EACH(v) message[i][v] *= inverse_power(exponent[v]);
+  for (int i = 0; i < length; ++i)
+    TREESKETCH_EACH(v) message[i][v] *= inverse_power(exponent[v]);
   return exponent;
 }
 
@@ -96,13 +97,15 @@ struct Messages {
 template <int Width>
 TREESKETCH_INLINE Pack<Longs, Width> normalise(Pack<Doubles, Width>* law, int values) {
   Pack<Doubles, Width> total{};
-  for (int x = 0; x < values; ++x) TREESKETCH_EACH(v) total[v] += law[x][v];
+  for (int x = 0; x < values; ++x)
+    TREESKETCH_EACH(v) total[v] += law[x][v];
   Pack<Longs, Width> sound;
   TREESKETCH_EACH(v) {
     sound[v] = magnitude(total[v]) > 1e-290;
     total[v] = sound[v] ? 1 / total[v] : Doubles{};
   }
-  for (int x = 0; x < values; ++x) TREESKETCH_EACH(v) law[x][v] *= total[v];
+  for (int x = 0; x < values; ++x)
+    TREESKETCH_EACH(v) law[x][v] *= total[v];
   return sound;
 }
 

@@ -112,7 +112,8 @@ class Sweep {
     messages_.weigh(node.guard, 1, parent.size, beliefs_ + node.belief, node.size, parent.size,
                     tree_);
     Reals* belief = beliefs_ + parent.belief;
-    for (int y = 0; y < parent.size; ++y) TREESKETCH_EACH(v) belief[y][v] *= tree_[y][v];
+    for (int y = 0; y < parent.size; ++y)
+      TREESKETCH_EACH(v) belief[y][v] *= tree_[y][v];
     rescale(belief, parent.size);
   }
 
@@ -120,7 +121,7 @@ class Sweep {
     const Indices& value = values_[node.column];
     for (int x = 0; x < node.size; ++x) {
       TREESKETCH_EACH(v)
-      law[x][v] = (value[v] == x) | (value[v] == node.size) ? law[x][v] : Doubles{};
+        law[x][v] = ((value[v] == x) | (value[v] == node.size)) ? law[x][v] : Doubles{};
     }
   }
 
@@ -145,7 +146,7 @@ class Sweep {
       const Bond& bond = node.bonds[axis];
       for (int i = 0; i < bond.rank; ++i) {
         TREESKETCH_EACH(v)
-        messages_.kept[bond.message + i][v] = splat(plan_.summed[bond.message + i]);
+          messages_.kept[bond.message + i][v] = splat(plan_.summed[bond.message + i]);
       }
     }
   }
@@ -176,7 +177,7 @@ class Sweep {
       Reals* law = messages_.spare;
       for (int y = 0; y < parent.size; ++y) {
         TREESKETCH_EACH(v)
-        law[y][v] = priors_[parent.belief + y][v] * beliefs_[parent.belief + y][v];
+          law[y][v] = priors_[parent.belief + y][v] * beliefs_[parent.belief + y][v];
       }
       normalise(law, parent.size);
       messages_.weigh(node.guard, parent.size, 1, law, parent.size, node.size, tree_);
@@ -272,7 +273,7 @@ class Sweep {
     for (int bit = 0; bit < task_.drawn.bits(node.column); ++bit) {
       Word bits = 0;
       TREESKETCH_EACH(v)
-      bits |= lane_bits(values_[node.column][v] & (1 << bit)) << v * kRowsPerVector;
+        bits |= lane_bits(values_[node.column][v] & (1 << bit)) << v * kRowsPerVector;
       task_.drawn.plane(node.column, bit)[row_ >> 6] |=
           bits << (row_ & 63) & live_rows(task_.drawn, row_ >> 6);
     }

@@ -81,7 +81,7 @@ def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:
     width = len(sizes)
     require_memory(4.0 * width**2, f"Chow-Liu on {width} columns", "Pass a tree= instead.")
     # Tiles of the upper triangle, cut where the running number of features passes a multiple.
-    features = max(_TILE_FEATURES, 8 * int(np.median(sizes)))
+    features = min(max(_TILE_FEATURES, 8 * int(sizes.sum()) // width), 4 * _TILE_FEATURES)
     cuts = np.append(np.unique(starts_of(sizes)[:-1] // features, return_index=True)[1], width)
     i, j = np.triu_indices(len(cuts) - 1)
     tiles = Crossings(

@@ -4,8 +4,11 @@ import numpy as np
 
 from treesketch.counting import Crossings, pair_crossings
 from treesketch.ragged import Ints, Ragged, starts_of
+from treesketch.runtime import require_memory
 from treesketch.table import Dataset
 from treesketch.tree import Tree
+
+_BYTES_PER_CELL = 64  # Counts, conditionals, and what the queries build from them.
 
 
 def edge_crossings(tree: Tree) -> Crossings:
@@ -14,6 +17,12 @@ def edge_crossings(tree: Tree) -> Crossings:
 
 def edge_counts(dataset: Dataset, tree: Tree) -> Ragged:
     """For each column, its (n_parent, n) table of counts with its parent; the root's is (1, n)."""
+    sizes = dataset.schema.sizes
+    require_memory(
+        _BYTES_PER_CELL * float(parent_sizes(tree, sizes) @ sizes.astype(np.float64)),
+        "the tables of this tree",
+        "Merge rare categories, or drop the columns that have the most.",
+    )
     return edge_crossings(tree).count(dataset)
 
 

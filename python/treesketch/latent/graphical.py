@@ -7,13 +7,10 @@ from treesketch.chow_liu import learn_tree
 from treesketch.graphical import conditionals, edge_counts
 from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
-from treesketch.ragged import Ragged
 from treesketch.report import Report, Stopwatch
-from treesketch.runtime import require_memory, using_threads
-from treesketch.table import Categories, Dataset, read_dataset
+from treesketch.runtime import using_threads
+from treesketch.table import Categories, read_dataset
 from treesketch.tree import Tree
-
-_BYTES_PER_ENTRY = 64  # counts, conditionals, and what the queries build from them
 
 
 def fit_graphical(
@@ -51,16 +48,6 @@ def fit_graphical(
             else:
                 rooted = Tree.of_graph(tree, schema)
         with watch.stage("count"):
-            tables = conditionals(count_edges(dataset, rooted), rooted, schema.sizes, smoothing)
+            tables = conditionals(edge_counts(dataset, rooted), rooted, schema.sizes, smoothing)
     report = Report(rows=dataset.size, smoothing=smoothing, seconds=watch.seconds)
     return LatentTree._of(schema, Layout.plain(rooted, schema.sizes), tables.values, report)
-
-
-def count_edges(dataset: Dataset, tree: Tree) -> Ragged:
-    """`edge_counts`, refused if a model made from them would not fit in memory."""
-    require_memory(
-        _BYTES_PER_ENTRY * Layout.plain(tree, dataset.schema.sizes).entries,
-        "the tables of this tree",
-        "Merge rare categories, or drop the columns that have the most.",
-    )
-    return edge_counts(dataset, tree)

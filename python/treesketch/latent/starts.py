@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.graphical import parent_sizes
-from treesketch.latent.graphical import count_edges
+from treesketch.graphical import edge_counts, parent_sizes
 from treesketch.latent.layout import Layout
 from treesketch.ragged import Floats, Ints, starts_of
 from treesketch.table import Dataset
@@ -63,7 +62,7 @@ def tree_start(dataset: Dataset, tree: Tree, *, independent: bool = False) -> Ta
     """The tree model, or with `independent` the one whose columns ignore their parents."""
     sizes = dataset.schema.sizes
     estimate = pooled if independent else backed_off
-    laws = estimate(count_edges(dataset, tree).values, parent_sizes(tree, sizes), sizes)
+    laws = estimate(edge_counts(dataset, tree).values, parent_sizes(tree, sizes), sizes)
     return Tables(Layout.plain(tree, sizes), laws)
 
 

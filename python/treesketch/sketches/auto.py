@@ -32,6 +32,8 @@ class Budget(NamedTuple):
 
 
 _MOST_FEATURES = 128
+# Whitening is cubic in the features, so an edge does without an end that has more categories.
+_MOST_CATEGORIES = 512
 
 
 class AutoFeatures(Features):
@@ -76,6 +78,7 @@ class AutoFeatures(Features):
 
 
 def _groups(columns: list[int], sizes: list[int], joint_values: int) -> list[list[int]]:
+    columns = [column for column in columns if sizes[column] <= _MOST_CATEGORIES]
     joint = columns[:1]
     values = sizes[joint[0]] if joint else 1
     singles = []

@@ -65,6 +65,8 @@ def read_source(
     if not isinstance(data, np.ndarray):
         names = list(data.columns) if nw.dependencies.is_pandas_dataframe(data) else []
         _check_unique(names or getattr(data, "column_names", []), name)
+        if nw.dependencies.is_into_series(data):
+            raise TypeError(f"{name} is a single series; pass a table, such as its to_frame().")
         if frame := recognise(data):
             return _read_frame(*frame, name, choose)
     matrix = as_matrix(data, name)

@@ -17,10 +17,10 @@ from treesketch.sketches.base import PaperSketch, Sketch, require_room
 from treesketch.sketches.variables import missed_pairs
 from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
 from treesketch.tree import Tree
-from treesketch.ttns.fitting import CORE_ENTRIES, Fitting
+from treesketch.ttns.fitting import Fitting
 from treesketch.ttns.guard import FIXED_FLOOR
 from treesketch.ttns.model import TTNS
-from treesketch.ttns.ranks import Rank, read_ranks
+from treesketch.ttns.ranks import CORE_ENTRIES, Rank, read_ranks
 from treesketch.ttns.selection import fit_by_selection
 from treesketch.ttns.sketcher import SketchSums
 from treesketch.ttns.solve import (

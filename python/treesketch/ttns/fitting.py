@@ -17,7 +17,7 @@ from treesketch.tree import Tree
 from treesketch.ttns.completion import Completed, rounds_needed
 from treesketch.ttns.guard import Guard
 from treesketch.ttns.model import TTNS
-from treesketch.ttns.ranks import affordable_ranks
+from treesketch.ttns.ranks import affordable_ranks, bond_room
 from treesketch.ttns.solve import DEFAULT_MARGIN, Solution, solve_whitened
 
 # Choices are made on a random sample of at most this many cells; the final fit uses every row.
@@ -25,7 +25,6 @@ _SAMPLE_CELLS = 2**25
 _LEAST_SAMPLE = 2**15
 # The bonds of a core multiply to at most this, or to what many categories need, within its limit.
 _BOND_ENTRIES = 2**12
-CORE_ENTRIES = 2**22
 _COMPLETION_BUDGET = Budget(16, 8)
 _COMPLETION_FLOOR = 0.1
 _REPORTED_PAIRS = 10
@@ -44,7 +43,9 @@ class Fitting:
         """The largest ranks that the library chooses by itself."""
         sizes = self.schema.sizes.astype(np.float64)
         needed = sizes ** np.minimum(self.tree.neighbours.lengths, 32)
-        return affordable_ranks(self.tree, np.clip(needed, _BOND_ENTRIES, CORE_ENTRIES / sizes))
+        return affordable_ranks(
+            self.tree, np.clip(needed, _BOND_ENTRIES, bond_room(self.schema.sizes))
+        )
 
     def sample(self, dataset: Dataset) -> Rows:
         return dataset.sample(max(_LEAST_SAMPLE, _SAMPLE_CELLS // self.tree.size), self.generator)

@@ -13,6 +13,8 @@ from treesketch.tree import Tree
 Rank = int | Mapping[Any, int] | None
 
 UNLIMITED = 2**30
+# Each core has an equal share of the entries for all, within these bounds.
+_ALL_ENTRIES, _LEAST_CORE_ENTRIES, CORE_ENTRIES = 2**25, 2**18, 2**22
 
 
 def read_ranks(rank: Rank, tree: Tree, schema: Schema, *, partial: bool = False) -> Ints:
@@ -40,6 +42,12 @@ def read_ranks(rank: Rank, tree: Tree, schema: Schema, *, partial: bool = False)
         edge = tree.edges(schema.columns)[int(given[tree.children].argmin())]
         raise ValueError(f"rank has no entry for the edge {edge!r}; give every edge one.")
     return ranks
+
+
+def bond_room(sizes: Ints) -> Ints:
+    """What the ranks at each node may multiply to, where the library chooses them."""
+    entries = min(max(_ALL_ENTRIES // len(sizes), _LEAST_CORE_ENTRIES), CORE_ENTRIES)
+    return entries // sizes
 
 
 def affordable_ranks(tree: Tree, bond_entries: Ints) -> Ints:

@@ -6,19 +6,21 @@ from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from treesketch import _core
 from treesketch.graphical import conditionals, edge_counts, parent_sizes
-from treesketch.ragged import Floats, Ragged
+from treesketch.ragged import Floats, Ragged, starts_of
 from treesketch.runtime import with_progress
 from treesketch.sketches.auto import AutoFeatures, Budget
 from treesketch.sketches.base import EdgeMoments, Features, PaperSketch, Sketch
 from treesketch.sketches.variables import MissedPairs, missed_pairs
 from treesketch.table import Dataset, InMemory, Rows
 from treesketch.tree import Tree
-from treesketch.ttns.fitting import CORE_ENTRIES, Fitting
+from treesketch.ttns.fitting import Fitting
 from treesketch.ttns.guard import Guard
 from treesketch.ttns.model import TTNS
-from treesketch.ttns.ranks import affordable_ranks
+from treesketch.ttns.ranks import affordable_ranks, bond_room
 from treesketch.ttns.smoothing import smoothed_counts
 from treesketch.ttns.solve import Solution, correlations, solve_whitened
 
@@ -29,6 +31,7 @@ _BUDGETS = (Budget(16, 4), Budget(64, 12))
 _MARGINS = (1.0, 1.4, 2.0, 3.0, 4.5)
 _FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6)
 _BACKOFFS = (1.0, 0.2)
+_MOST_ANALYSED = 128
 # The gains, in standard errors, that it takes to leave the tree's own model and then its rival.
 _CONFIDENCE = 2.5
 _RIVAL_CONFIDENCE = 1.0
@@ -193,8 +196,12 @@ def _is_better(
 
 def _tree_solution(counts: Ragged, guard: Guard, rows: float) -> Solution:
     tree, sizes = guard.tree, guard.sizes
-    cores = guard.as_cores(affordable_ranks(tree, CORE_ENTRIES // sizes), counts)
-    positive = Ragged(counts.starts, counts.values + guard.tables)
-    return Solution(
-        cores, *correlations(EdgeMoments(parent_sizes(tree, sizes), sizes, positive), rows)
-    )
+    cores = guard.as_cores(affordable_ranks(tree, bond_room(sizes)), counts)
+    # The spectra only go in the report, which is not worth the cube of very many categories.
+    heights = parent_sizes(tree, sizes)
+    small = np.maximum(heights, sizes) <= _MOST_ANALYSED
+    kept = np.repeat(small, counts.lengths)
+    kept[counts.starts[:-1]] = True
+    heights, widths = np.where(small, heights, 1), np.where(small, sizes, 1)
+    tables = Ragged(starts_of(heights * widths), (counts.values + guard.tables)[kept])
+    return Solution(cores, *correlations(EdgeMoments(heights, widths, tables), rows))

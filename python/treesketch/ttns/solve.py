@@ -37,7 +37,10 @@ class Solution(NamedTuple):
         starts, values = self.spectra
         edges, ranks = tree.children, self.cores.below[tree.children]
         with np.errstate(divide="ignore"):  # A tree model may carry more than its data fill.
-            conditioning = values[starts[edges]] / values[starts[edges] + ranks - 1]
+            conditioning = (
+                values[starts[edges]]
+                / values[np.minimum(starts[edges] + ranks, starts[edges + 1]) - 1]
+            )
         spectra = self.spectra.split()
         del spectra[tree.root]
         names = tree.edges(schema.columns)
