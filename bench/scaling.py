@@ -1,6 +1,6 @@
 """Time, peak memory and error against columns, rows, rank and threads, with fitted exponents.
 
-    python bench/scaling.py [--out docs/images] [--part sweeps needed large] [--model FILE]
+    python bench/scaling.py [--out docs/images] [--part sweeps threads needed large] [--model FILE]
 
 FILE defines `model(columns, rank)`, which returns the true TTNS. It may also define
 `sketches(rank)`, a mapping from name to sketch. The defaults are the functions below.
@@ -36,10 +36,10 @@ SWEEPS = {
     "columns": ([10, 100, 1000, 10_000, 100_000], {"rows": 2**13}),
     "rows": ([2**k for k in range(12, 21, 2)], {}),
     "rank": ([2, 4, 8, 16, 32], {"columns": 30, "rows": 2**17}),
-    "threads": ([2**k for k in range((os.cpu_count() or 1).bit_length())], {"rows": 2**20}),
 }
 MEASURES = ("seconds", "MB beyond the input", "relative error")
 WANTED_ERROR = 0.1
+THREADED_ROWS = 2**20
 
 
 def model(columns, rank):
@@ -95,7 +95,7 @@ def sample_as_many(truth, rows):
     return truth.sample(len(rows), seed=0)
 
 
-def measure_all(study, clock, columns, rows, rank, threads):
+def measure_all(study, columns, rows, rank, threads, clock=time.process_time):
     """For each job, its MEASURES."""
     truth = study["model"](columns, rank)
     known = {"edges": list(truth.ranks), "ranks": true_ranks(truth)}
@@ -114,28 +114,47 @@ def exponent(x, y):
     return np.polyfit(x, y, 1)[0] if len(x) > 1 else np.nan
 
 
+def print_line(job, name, values, slope):
+    if not np.isnan(values).all():  # A query has no error.
+        print(f"  {job:14}{name:20}", *(f"{value:9.3g}" for value in values), f"{slope:9.2f}")
+
+
 def sweeps(study):
-    figure, axes = charts.panels(len(SWEEPS), len(MEASURES), width=2.7, sharex="col")
+    figure, axes = charts.panels(len(SWEEPS), len(MEASURES), width=3, sharex="col")
     for column, (varied, (values, base)) in zip(axes.reshape(3, -1).T, SWEEPS.items(), strict=True):
         fixed = {name: value for name, value in (BASE | base).items() if name != varied}
-        clock = time.perf_counter if varied == "threads" else time.process_time
-        runs = [measure_all(study, clock, **fixed, **{varied: value}) for value in values]
+        runs = [measure_all(study, **fixed, **{varied: value}) for value in values]
         print(f"\n{fixed}\n{varied:36}", *(f"{value:9}" for value in values), " exponent")
         for i, (axis, name) in enumerate(zip(column, MEASURES, strict=True)):
             for color, job in enumerate(runs[0]):
                 y = np.array([run[job][i] for run in runs])
-                if np.isnan(y).all():
-                    continue
                 # An error near 1 has left the range where it follows a power.
                 slope = exponent(values, np.where(y < 0.7, y, 0) if i == 2 else y)
-                print(f"  {job:14}{name:20}", *(f"{value:9.3g}" for value in y), f"{slope:9.2f}")
+                print_line(job, name, y, slope)
                 axis.loglog(values, np.where(y > 0, y, np.nan), "o-", color=f"C{color}", label=job)
             axis.set_ylabel(name if varied == "columns" else "")
         column[-1].set_xlabel(varied)
         column[-1].set_ylim(0.005, 5)
-        if varied in ("rank", "threads"):
+        if varied == "rank":
             column[-1].set_xticks(values, map(str, values))
             column[-1].set_xticks([], minor=True)
+    charts.legend_below(figure, 5)
+    return figure
+
+
+def threads(study):
+    """Elapsed time, which means nothing unless the machine is idle."""
+    counts = [2**k for k in range((os.cpu_count() or 1).bit_length())]
+    cases = (BASE | {"rows": THREADED_ROWS, "threads": count} for count in counts)
+    runs = [measure_all(study, **case, clock=time.perf_counter) for case in cases]
+    figure, (axis,) = charts.panels(1, width=5.5)
+    print(f"\n{'threads':36}", *(f"{count:9}" for count in counts), " exponent")
+    for job in runs[0]:
+        measured = np.transpose([run[job] for run in runs])
+        for name, y in zip(MEASURES, measured, strict=True):
+            print_line(job, name, y, exponent(counts, y))
+        axis.plot(counts, measured[0, 0] / measured[0], "o-", label=job)
+    axis.set(xlabel="threads", ylabel="speed-up", xticks=counts)
     charts.legend_below(figure, 5)
     return figure
 
@@ -193,7 +212,7 @@ def large(_study):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sweeps, needed, large)}
+    parts = {part.__name__: part for part in (sweeps, threads, needed, large)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
