@@ -15,9 +15,11 @@ pixels = np.random.default_rng(0).permutation(load_digits().data > 7)  # 1,797 r
 train, test = pixels[:1500], pixels[1500:]
 
 model = ts.fit_latent(train, trees=4)
+sketched = ts.fit_ttns(train)
 chow_liu = ts.fit_graphical(train)
 print("held-out log-likelihood, in nats an image")
 print(f"  latent trees  {model.log_prob(test).mean():.2f}")
+print(f"  TTNS-Sketch   {sketched.log_prob(test).mean():.2f}")
 print(f"  Chow-Liu      {chow_liu.log_prob(test).mean():.2f}")
 
 halves = np.where(np.arange(64) < 32, test[:16], np.nan)  # NaN is a missing cell.

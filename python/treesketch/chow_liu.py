@@ -9,7 +9,7 @@ import numpy as np
 from treesketch import _core
 from treesketch.arguments import Seed, fit_generator, whole_number
 from treesketch.counting import Crossings, pair_tables, single_columns
-from treesketch.ragged import Array, Ints, starts_of
+from treesketch.ragged import Array, Ints, Ragged, starts_of
 from treesketch.runtime import require_memory, using_threads, with_progress
 from treesketch.spanning import maximum_spanning_tree
 from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
@@ -53,11 +53,8 @@ def chow_liu(
         tree = learn_tree(dataset, max_degree, progress=progress)
         parents = tree.parents[tree.children]
         tables = pair_tables(dataset, parents, tree.children)
-    graph = tree.graph(columns)
     information = _core.table_information(tables, sizes[parents]).tolist()
-    for edge, value in zip(tree.edges(columns), information, strict=True):
-        graph.edges[edge]["mutual_information"] = value
-    return graph
+    return tree.graph(columns, mutual_information=information)
 
 
 def learn_tree(
@@ -80,22 +77,27 @@ def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:
     sizes = dataset.schema.sizes
     width = len(sizes)
     require_memory(4.0 * width**2, f"Chow-Liu on {width} columns", "Pass a tree= instead.")
-    # Tiles of the upper triangle, cut where the running number of features passes a multiple.
-    features = min(max(_TILE_FEATURES, 8 * int(sizes.sum()) // width), 4 * _TILE_FEATURES)
-    cuts = np.append(np.unique(starts_of(sizes)[:-1] // features, return_index=True)[1], width)
-    i, j = np.triu_indices(len(cuts) - 1)
-    tiles = Crossings(
-        single_columns(width), np.stack([cuts[i], cuts[i + 1], cuts[j], cuts[j + 1]], 1)
+    groups = single_columns(width)
+    in_memory = isinstance(dataset, InMemory)
+    batches = _tiles(
+        groups, sizes, _CELLS_IN_MEMORY * _core.thread_count() if in_memory else _CELLS_STREAMED
     )
-    held = (
-        _CELLS_IN_MEMORY * _core.thread_count()
-        if isinstance(dataset, InMemory)
-        else _CELLS_STREAMED
-    )
-    batches = np.unique(tiles.starts(sizes)[:-1] // held, return_index=True)[1]
-
     information = np.zeros((width, width), dtype=np.float32)
-    for ranges in with_progress(np.split(tiles.ranges, batches[1:]), "Chow-Liu", progress):
-        tables = dataset.total(Crossings(tiles.groups, ranges))
+    for ranges in with_progress(batches, "Chow-Liu", progress):
+        tables = dataset.total(Crossings(groups, ranges))
         _core.fill_information(sizes, ranges, tables, dataset.mass, information)
     return information
+
+
+def _tiles(groups: Ragged, sizes: Ints, held: int) -> list[Ints]:
+    """The upper triangle of pairs as ranges of columns, in batches of about `held` counts."""
+    starts, width = starts_of(sizes), len(sizes)
+    features = min(max(_TILE_FEATURES, 8 * int(starts[-1]) // width), 4 * _TILE_FEATURES)
+    if starts[-1] <= features:
+        return [np.array([[0, width, 0, width]])]
+    cuts = np.append(np.unique(starts[:-1] // features, return_index=True)[1], width)
+    i, j = np.triu_indices(len(cuts) - 1)
+    tiles = Crossings(groups, np.stack([cuts[i], cuts[i + 1], cuts[j], cuts[j + 1]], axis=1))
+    return np.split(
+        tiles.ranges, np.unique(tiles.starts(sizes)[:-1] // held, return_index=True)[1][1:]
+    )

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -67,7 +67,7 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 def with_progress(items: Iterable[Item], description: str, progress: bool | None) -> Iterable[Item]:
     """Show a bar always (True), never (False), or on a terminal once the work is slow (None)."""
-    if progress is False:
+    if progress is False or (progress is None and isinstance(items, Sized) and len(items) < 2):
         return items
     from tqdm.auto import tqdm
 

@@ -114,18 +114,20 @@ class Tree:
     def edges(self, columns: tuple[Column, ...]) -> list[Edge]:
         """The edges by column name, in the order of `children`, each with its ends in order."""
         pairs = zip(self.children.tolist(), self.parents[self.children].tolist(), strict=True)
-        return [(columns[min(pair)], columns[max(pair)]) for pair in pairs]
+        return [(columns[a], columns[b]) if a < b else (columns[b], columns[a]) for a, b in pairs]
 
     def by_edge(self, columns: tuple[Column, ...], values: Iterable[Value]) -> EdgeMap[Value]:
         """Name the values, given in the order of `children`."""
         return EdgeMap(zip(self.edges(columns), values, strict=True))
 
-    def graph(self, columns: tuple[Column, ...]) -> nx.Graph[Column]:
+    def graph(self, columns: tuple[Column, ...], **attributes: Iterable[Any]) -> nx.Graph[Column]:
+        """Each of `attributes` has a value for each edge, in the order of `children`."""
         import networkx as nx
 
         graph: nx.Graph[Column] = nx.Graph()
         graph.add_nodes_from(columns)
-        graph.add_edges_from(self.edges(columns))
+        for (a, b), *values in zip(self.edges(columns), *attributes.values(), strict=True):
+            graph.add_edge(a, b, **dict(zip(attributes, values, strict=True)))
         return graph
 
 

@@ -44,7 +44,7 @@ class Encoder:
 
     def __init__(self, labels: Sequence[Labels | None]) -> None:
         self._labels: list[Labels] = [(0,) if entry is None else entry for entry in labels]
-        self.sizes = np.array([max(1, len(entry)) for entry in self._labels], dtype=np.int32)
+        self.sizes = np.array([len(entry) or 1 for entry in self._labels], dtype=np.int32)
         self.real_columns = [column for column, entry in enumerate(labels) if entry is None]
         fractional = {
             entry
