@@ -68,3 +68,12 @@ def test_the_certificate_covers_the_guard_of_a_fitted_network(floor):
     else:
         message = ts.compress(model, 0.1)
         assert ts.total_variation(model, message.decode()).value <= message.bound + 1e-14 <= 0.1
+
+
+def test_a_fit_that_answers_from_another_tree_is_compressed_on_that_tree():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(2, size=(300, 1)) ^ (rng.random((300, 7)) < [0, *[0.2] * 6])
+    model = ts.fit_ttns(rows)
+    assert not np.array_equal(model._guard.tree.parents, model._tree.parents)
+    message = ts.compress(model, 0.01)
+    assert ts.total_variation(model, message.decode()).value <= message.bound <= 0.01

@@ -66,3 +66,11 @@ def test_counts_read_back(resolution):
     np.testing.assert_array_equal(
         read_counts(write_counts(counts, widths), widths, resolution), counts
     )
+
+
+@pytest.mark.parametrize("trees", [1, 2])
+def test_a_fitted_model_decodes_without_passing_through_bytes(trees):
+    rng = np.random.default_rng(0)
+    model = ts.fit_latent(rng.random((300, 5)) < rng.random((300, 1)), states=2, trees=trees)
+    message = ts.compress(model, 0.01)
+    assert ts.total_variation(model, message.decode()).value <= message.bound <= 0.01

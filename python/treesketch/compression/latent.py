@@ -19,7 +19,7 @@ def encode(model: LatentTree | Mixture, epsilon: float) -> Parcel:
     layouts = [member._layout for member in members]
     structure = {
         "parents": np.concatenate([layout.tree.parents for layout in layouts]),
-        "states": np.concatenate([layout.states for layout in layouts]),
+        "states": np.concatenate([layout.states for layout in layouts], dtype=np.int32),
     }
     values = np.concatenate([weights, *(member._values for member in members)])
     return _latent_tables(layouts).pack(model, structure, values, epsilon)

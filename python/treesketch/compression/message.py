@@ -53,7 +53,8 @@ class Message:
     def decode(self) -> Model:
         """A model of the original's kind and structure, made from the message alone.
 
-        A rare category may have been rounded to zero, so that `log_prob` is -inf for its rows.
+        A `TTNS` whose fit ended at the tree model comes back as that `LatentTree`. A rare category
+        may have been rounded to zero, so that `log_prob` is -inf for its rows.
         """
         return self._model
 

@@ -22,16 +22,16 @@ from treesketch.ttns.guard import Guard
 
 def encode(model: TTNS, epsilon: float) -> Parcel:
     schema, tree, guard = model._schema, model._tree, model._guard
+    if guard is not None and guard.floor == np.inf:  # The fit fell back on its tree model.
+        return latent.encode(
+            LatentTree._of(schema, Layout.plain(guard.tree, schema.sizes), guard.tables), epsilon
+        )
     for column, core in zip(model.columns, model.cores, strict=True):
         if core.min() < 0:
             raise ValueError(
                 f"the core of column {column!r} has the negative entry {core.min():.3g}, and "
                 "signed cores have no certificate. Use fit_latent for a non-negative model."
             )
-    if guard is not None and guard.floor == np.inf:  # The fit fell back on its tree model.
-        return latent.encode(
-            LatentTree._of(schema, Layout.plain(tree, schema.sizes), guard.tables), epsilon
-        )
     ranks = model._cores.below
     layout, bond_axes = _layout(schema, tree, ranks)
     tables = _normalised(layout, model.cores, bond_axes)
