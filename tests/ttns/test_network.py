@@ -232,3 +232,12 @@ def test_a_guard_that_agrees_with_the_network_never_acts(level):
     np.testing.assert_allclose(guarded.posteriors(rows)[3], fitted.posteriors(rows)[3], atol=1e-10)
     evidence = {5: 0, 6: 2}
     assert_drawn_from(guarded.sample(50_000, evidence, seed=0), fitted.marginal(range(7), evidence))
+
+
+def test_truncation_changes_the_law_of_a_fit_that_answered_from_another_tree(tmp_path):
+    rng = np.random.default_rng(0)
+    model = ts.fit_ttns(rng.integers(2, size=(300, 1)) ^ (rng.random((300, 7)) < [0, *[0.2] * 6]))
+    assert not np.array_equal(model._guard.tree.parents, model._tree.parents)
+    model.truncate(rank=1).save(tmp_path / "cut.npz")
+    assert model.mutual_information(0, 1) > 0.1
+    assert ts.load(tmp_path / "cut.npz").mutual_information(0, 1) == pytest.approx(0, abs=1e-6)

@@ -7,7 +7,7 @@ import numpy as np
 
 from treesketch import _core
 from treesketch.graphical import parent_sizes
-from treesketch.ragged import Floats, Ints, Ragged
+from treesketch.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.tree import Tree
 
 # The floor where no rows are held out to choose one.
@@ -26,6 +26,15 @@ class Guard:
 
     def at(self, floor: float) -> "Guard":
         return Guard(self.tree, self.sizes, self.tables, floor)
+
+    def on(self, tree: Tree) -> "Guard":
+        """A guard for a network on `tree`. On another tree than its own, only margins are kept."""
+        if np.array_equal(tree.parents, self.tree.parents):
+            return self
+        blank = _core.Codes.all_missing(self.sizes, 1)
+        margins = Ragged(starts_of(self.sizes), self.law.posteriors(blank, np.arange(tree.size))[0])
+        tables = Ragged.of_arrays(map(np.tile, margins.split(), parent_sizes(tree, self.sizes)))
+        return Guard(tree, self.sizes, tables.values, self.floor)
 
     @cached_property
     def law(self) -> _core.LatentLaw:

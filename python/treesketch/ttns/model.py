@@ -150,9 +150,8 @@ class TTNS(Model, kind="ttns"):
             dropped=self._tree.by_edge(self.columns, dropped[edges].tolist()),
         )
         guard = self._guard
-        # The tree model alone would answer as if nothing had been cut.
-        if guard and self._tree_law and np.array_equal(guard.tree.parents, self._tree.parents):
-            guard = guard.at(FIXED_FLOOR)
+        if guard and self._tree_law:  # Alone, it would answer as if nothing had been cut.
+            guard = guard.on(self._tree).at(FIXED_FLOOR)
         return TTNS._of(self._schema, self._tree, cores, guard, report)
 
     def __repr__(self) -> str:
