@@ -29,9 +29,10 @@ TREESKETCH_INLINE Doubles inverse_power(Longs exponent) {
 }
 
 // table[index] in each lane, by the quickest way for a table of its length.
-enum class Reach { few, some, any };
+enum class Reach { few, some, many, any };
 inline constexpr int kFew = kLevel == Level::avx512 ? 8 : 3;
 inline constexpr int kSome = kLevel == Level::avx512 ? 32 : 0;
+inline constexpr int kMany = 2 * kSome;
 
 template <Reach How>
 TREESKETCH_INLINE Doubles look_up(const double* table, Longs index) {
@@ -41,7 +42,11 @@ TREESKETCH_INLINE Doubles look_up(const double* table, Longs index) {
   };
   if constexpr (How == Reach::few)
     return _mm512_maskz_permutexvar_pd(0xff, __m512i(index), load(table));
-  if constexpr (How == Reach::some) return index < 16 ? sixteen(table) : sixteen(table + 16);
+  const auto thirty_two = [&](const double* from) {
+    return (index & 16) == 0 ? sixteen(from) : sixteen(from + 16);
+  };
+  if constexpr (How == Reach::some) return thirty_two(table);
+  if constexpr (How == Reach::many) return index < 32 ? thirty_two(table) : thirty_two(table + 32);
 #else
   if constexpr (How == Reach::few) {
     return index == 0 ? splat(table[0]) : index == 1 ? splat(table[1]) : splat(table[2]);
@@ -59,6 +64,8 @@ TREESKETCH_INLINE void with_reach(int length, Work work) {
     work.template operator()<Reach::few>();
   } else if (length <= kSome) {
     work.template operator()<Reach::some>();
+  } else if (length <= kMany) {
+    work.template operator()<Reach::many>();
   } else {
     work.template operator()<Reach::any>();
   }

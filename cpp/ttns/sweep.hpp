@@ -6,7 +6,7 @@
 namespace treesketch {
 
 // Tables that are looked up by category may be read this many entries past their end.
-inline constexpr int kLookupSlack = 32;
+inline constexpr int kLookupSlack = 64;
 
 // One end of an edge, as an axis of a core.
 struct Bond {

@@ -26,7 +26,7 @@ def test_every_query_matches_enumeration(seed, level):
     rng = np.random.default_rng(seed)
     tree = ref.random_tree(int(rng.integers(1, 6)), rng)
     sizes = rng.integers(1, 4, len(tree))
-    sizes[0] = [2, 7, 8, 21, 40, 300][seed % 6]
+    sizes[0] = [2, 7, 8, 31, 63, 300][seed % 6]
     cores = ref.random_cores(tree, sizes, rng)
     model, dense = ts.TTNS(tree, cores), ref.contract(tree, cores)
     law = dense / dense.sum()

@@ -101,7 +101,7 @@ class MarginalFeatures(OnePassFeatures):
     """
 
     def __init__(self, tree: Tree, schema: Schema, sides: Ragged) -> None:
-        self._tree, self._schema = tree, schema
+        self._tree, self._schema, self.sides = tree, schema, sides
         axes = group_sizes(sides, schema.sizes)
         require_room(tree, schema, axes, "the sketch")
         # The root's edge sees the empty group from both ends.

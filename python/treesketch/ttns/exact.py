@@ -123,8 +123,9 @@ def _network_step(network: _core.Tensors, tree: Tree) -> Step:
 def _indicator_step(features: MarginalFeatures, tree: Tree, schema: Schema) -> Step:
     """Cores that pass on the values of some columns and forget the others."""
     ends = [(k, w) for k, around in enumerate(tree.neighbours.split()) for w in around.tolist()]
-    groups = features._edges.groups.split()[2 * tree.size :]
-    sees = {pair: columns.tolist() for pair, columns in zip(ends, groups, strict=False)}
+    sees = {
+        pair: columns.tolist() for pair, columns in zip(ends, features.sides.split(), strict=True)
+    }
     sizes = schema.sizes.tolist()
 
     def step(v: int, k: int) -> Floats:
