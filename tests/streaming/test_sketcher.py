@@ -138,3 +138,17 @@ def test_misuse_is_explained():
     with pytest.raises(TypeError, match="pass a Sketcher"):
         fresh().merge([1])
     assert repr(fresh()) == f"Sketcher({Markov(2)!r}, 8 columns, 0 rows)"
+
+
+def test_a_numbered_tree_takes_every_chunk_of_a_named_frame(chain):
+    frame = pd.DataFrame(chain, columns=list("abcdefgh"))
+    model = fresh().update(frame[:500]).update(frame[500:]).solve(rank=3)
+    assert_same(model, fresh().update(chain).solve(rank=3))
+    assert_array_equal(model.log_prob(frame[:9]), model.log_prob(chain[:9]))
+    assert model.sample(2).dtype.kind == "i"
+
+
+def test_a_misspelt_column_is_noticed_after_an_array():
+    sketcher = ts.Sketcher([("a", "b"), ("b", "c")], Markov(), 2).update([[0, 1, 0]])
+    with pytest.raises(ValueError, match="no column named 'c'"):
+        sketcher.update(pd.DataFrame({"C": [0], "a": [0], "b": [1]}))

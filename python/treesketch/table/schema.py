@@ -79,7 +79,9 @@ class Schema:
     def _match(self, names: list[Column], name: str) -> Sequence[Column]:
         present = set(names)
         absent = [column for column in self.columns if column not in present]
-        if absent and self.kind != "numpy":
+        # Where only some names agree, going by position would hide a misspelt one.
+        partly_named = len(absent) < len(self.columns) and any(isinstance(c, str) for c in absent)
+        if absent and (self.kind != "numpy" or partly_named):
             raise ValueError(
                 f"{name} has no column named {listed(absent)} (it has {listed(names)}). Add it, "
                 "filled with missing values if it is not known."

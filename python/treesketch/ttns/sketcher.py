@@ -1,6 +1,7 @@
 """The paper's fit in steps. Sketches are sums, so they stream and merge."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from treesketch.runtime import using_threads
 from treesketch.sketches.base import PaperSketch, Sketch, Sums
 from treesketch.table import Column, Rows, Schema
 from treesketch.table.labels import declared_labels
+from treesketch.table.source import Source
 from treesketch.table.weights import WeightSums, weigh
 from treesketch.tree import Tree, edge_list
 from treesketch.ttns.fitting import Fitting
@@ -108,10 +110,7 @@ class Sketcher:
         if not all(np.isfinite(part).all() for part in sums):
             raise ValueError("the chunk's weights are too large to sum; scale them nearer to 1.")
         seen = WeightSums.equal(source.size) if whole is None else WeightSums.of(repeats, whole)
-        layout = Schema(
-            self._schema.columns, self._schema.labels, source.kind, tuple(source.dtypes)
-        )
-        return self._add(sums, seen, layout)
+        return self._add(sums, seen, self._layout(source))
 
     def merge(self, other: "Sketcher") -> Self:
         """Add all that `other` has seen."""
@@ -149,6 +148,13 @@ class Sketcher:
 
     def __repr__(self) -> str:
         return f"Sketcher({self._summing.name}, {self._tree.size} columns, {self.rows:,.0f} rows)"
+
+    def _layout(self, source: Source) -> Schema:
+        """A frame that was matched by position has no names to hand back, so it gives arrays."""
+        schema = self._schema
+        if source.kind == "numpy" or tuple(source.columns) == schema.columns:
+            return replace(schema, kind=source.kind, dtypes=tuple(source.dtypes))
+        return replace(schema, dtypes=Schema.of_sizes(schema.sizes.tolist()).dtypes)
 
     def _add(self, sums: Sums, weights: WeightSums, layout: Schema) -> Self:
         if self._sums is None:  # The first chunk says what kind of table samples come back as.
