@@ -184,3 +184,8 @@ def test_an_unknown_label_names_the_column_the_value_and_the_remedies():
 def test_a_column_that_cannot_be_meant_is_refused_by_name(frame, message):
     with pytest.raises(ValueError, match=message):
         ts.fit_ttns(frame)
+
+
+def test_an_unknown_label_in_given_suggests_only_options_that_exist():
+    with pytest.raises(ValueError, match=r"'mauve'.*categories= when fitting, or leave it out"):
+        ts.fit_graphical(table()).sample(1, given={"colour": "mauve"})

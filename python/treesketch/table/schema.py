@@ -88,13 +88,13 @@ class Schema:
             )
         return names if absent else self.columns
 
-    def encode(self, source: Source, unknown: Unknown = "error") -> Rows:
+    def encode(self, source: Source, unknown: Unknown | None = None) -> Rows:
+        """`unknown` is None for a caller that has no such option, and refuses as "error" does."""
         encoded = self.encoder.encode(source)
-        if unknown != "missing":
-            if unknown != "error":
-                raise ValueError(f"unknown is {unknown!r}; pass 'error' or 'missing'.")
-            if encoded.unknown or encoded.fractional:
-                raise self._unknown_error(encoded)
+        if unknown not in (None, "error", "missing"):
+            raise ValueError(f"unknown is {unknown!r}; pass 'error' or 'missing'.")
+        if unknown != "missing" and (encoded.unknown or encoded.fractional):
+            raise self._unknown_error(encoded, has_option=unknown is not None)
         return self.rows(source, encoded)
 
     def rows(self, source: Source, encoded: Encoded) -> Rows:
@@ -104,13 +104,18 @@ class Schema:
         reals = [real_values(self.columns[k], parts[k]) for k in self.encoder.real_columns]
         return Rows(encoded.codes, reals=np.array(reals))
 
-    def _unknown_error(self, encoded: Encoded) -> ValueError:
+    def _unknown_error(self, encoded: Encoded, *, has_option: bool) -> ValueError:
         values = {k: found[0] for k, found in encoded.unknown.items()} | encoded.fractional
         k = min(values)
+        remedy = (
+            "pass unknown='missing' to treat such cells as missing"
+            if has_option
+            else "leave it out"
+        )
         return ValueError(
             f"column {self.columns[k]!r} has the value {values[k]!r}, which the model has not seen "
             f"(it knows {listed(self.labels[k] or ())}). List it in categories= when fitting, or "
-            "pass unknown='missing' to treat such cells as missing."
+            f"{remedy}."
         )
 
     def decode(self, rows: Rows) -> Any:
