@@ -189,3 +189,14 @@ def test_a_column_that_cannot_be_meant_is_refused_by_name(frame, message):
 def test_an_unknown_label_in_given_suggests_only_options_that_exist():
     with pytest.raises(ValueError, match=r"'mauve'.*categories= when fitting, or leave it out"):
         ts.fit_graphical(table()).sample(1, given={"colour": "mauve"})
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas])
+def test_impute_keeps_the_order_of_a_columns_own_categories(convert):
+    model, holed = ts.fit_graphical(table()), table(20)
+    holed.loc[::2, "colour"] = None
+    heat = pd.CategoricalDtype(["red", "amber", "green", "blue"], ordered=True)
+    filled = model.impute(convert(holed.astype({"colour": heat})))
+    colours = (filled if isinstance(filled, pd.DataFrame) else filled.to_pandas())["colour"]
+    assert colours.dtype == heat
+    assert colours.tolist() == model.impute(holed)["colour"].tolist()

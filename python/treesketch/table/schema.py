@@ -10,7 +10,7 @@ import numpy as np
 from treesketch.ragged import Array, Ints
 from treesketch.table.encoding import Encoded, Encoder, real_values
 from treesketch.table.frames import LIBRARIES, recognise
-from treesketch.table.labels import Column, Labels, listed, whole_key
+from treesketch.table.labels import Column, Labels, is_missing, listed, whole_key
 from treesketch.table.parts import typed_labels
 from treesketch.table.rows import Rows
 from treesketch.table.source import Source, named_row, read_source
@@ -122,13 +122,15 @@ class Schema:
         """Complete rows as a table of the fitted kind, labels and dtypes."""
         if self.kind == "numpy":
             return self._as_array(rows, np.dtype(self.dtypes[0]))
-        columns = self._as_columns(rows, self.kind, dict(enumerate(self.dtypes)))
+        columns = self._as_columns(rows, self.kind, dict(enumerate(self.dtypes)), {})
         return LIBRARIES[self.kind].frame({self.columns[k]: columns[k] for k in columns})
 
     def decode_into(self, data: Any, source: Source, rows: Rows, changed: Iterable[int]) -> Any:
         """A copy of `data`, read as `source`, with the `changed` columns taken from `rows`."""
         if frame := None if source.kind == "numpy" else recognise(data):
-            columns = self._as_columns(rows, source.kind, {k: source.dtypes[k] for k in changed})
+            dtypes = {k: source.dtypes[k] for k in changed}
+            declared = {k: p.dictionary or () for k, p in enumerate(source.parts) if p.declared}
+            columns = self._as_columns(rows, source.kind, dtypes, declared)
             renamed = {source.columns[k]: values for k, values in columns.items()}
             return LIBRARIES[source.kind].replace(frame[1], renamed)
         array = self._as_array(rows, np.dtype(source.dtypes[0]))
@@ -141,14 +143,21 @@ class Schema:
         lines = () if rows.reals is None else rows.reals
         return dict(zip(self.encoder.real_columns, lines, strict=True))
 
-    def _as_columns(self, rows: Rows, kind: str, dtypes: dict[int, str]) -> dict[int, Any]:
+    def _as_columns(
+        self, rows: Rows, kind: str, dtypes: dict[int, str], declared: dict[int, Labels]
+    ) -> dict[int, Any]:
+        """A column keeps its `declared` categories in their order, and gains any that it lacks."""
         codes, reals = rows.codes.unpack(), self._real_lines(rows)
-        return {
-            k: reals[k]
-            if k in reals
-            else LIBRARIES[kind].column(self.labels[k] or (), codes[k], dtype)
-            for k, dtype in dtypes.items()
-        }
+
+        def column(k: int, dtype: str) -> Any:
+            labels, line = self.labels[k] or (), codes[k]
+            if declared.get(k, labels) != labels:
+                own = [label for label in declared[k] if not is_missing(label)]
+                place = {label: i for i, label in enumerate(dict.fromkeys([*own, *labels]))}
+                labels, line = tuple(place), np.array([place[label] for label in labels])[line]
+            return LIBRARIES[kind].column(labels, line, dtype)
+
+        return {k: reals[k] if k in reals else column(k, dtype) for k, dtype in dtypes.items()}
 
     def _as_array(self, rows: Rows, dtype: np.dtype[Any]) -> Array:
         codes, reals = rows.codes.unpack(), self._real_lines(rows)
