@@ -98,7 +98,10 @@ class Model(ABC):
 
     def marginal(self, columns: Iterable[Column], given: Given = None) -> Floats:
         """The joint law of `columns`, with one axis for each in the order of `categories`."""
-        if isinstance(columns, str) or not isinstance(columns, Iterable):
+        is_name = isinstance(columns, str) or (
+            isinstance(columns, tuple) and columns in self.columns
+        )
+        if is_name or not isinstance(columns, Iterable):
             columns = [columns]
         positions = [self._discrete_position(column, "columns") for column in columns]
         if len(set(positions)) < len(positions):

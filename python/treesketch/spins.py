@@ -25,6 +25,8 @@ Factors = list[tuple[tuple[int, ...], Floats]]
 def ising(graph: Any, beta: float, tree: Any = None) -> TTNS:
     """exp(β Σ x_i x_j) over the edges of a graph or edge list, on the labels −1 and 1.
 
+    Edge weights are not read: `pairwise` takes unequal couplings.
+
     The columns are the sorted nodes, and samples are int8. `tree` is the network's; by default a
     depth-first spanning tree of the graph. Ranks grow with the edges that cross each of its own.
 

@@ -241,3 +241,19 @@ def test_truncation_changes_the_law_of_a_fit_that_answered_from_another_tree(tmp
     model.truncate(rank=1).save(tmp_path / "cut.npz")
     assert model.mutual_information(0, 1) > 0.1
     assert ts.load(tmp_path / "cut.npz").mutual_information(0, 1) == pytest.approx(0, abs=1e-6)
+
+
+def test_an_edge_is_found_from_either_end():
+    ranks = ts.spins.ising(nx.path_graph(3), 0.5).ranks
+    assert (1, 0) in ranks and ranks.get((1, 0)) == ranks[1, 0] == 2
+    assert (2, 0) not in ranks and 1 not in ranks and ranks.get((2, 0)) is None
+
+
+def test_the_marginal_of_one_site_of_a_lattice():
+    lattice = ts.spins.ising(nx.grid_2d_graph(2, 2), 0.3)
+    np.testing.assert_allclose(lattice.marginal((0, 1)), [0.5, 0.5])
+
+
+def test_categories_of_bare_cores_must_be_a_mapping():
+    with pytest.raises(TypeError, match="categories is 2"):
+        ts.TTNS([(0, 1)], [np.eye(2), np.eye(2)], categories=2)

@@ -53,6 +53,10 @@ class TTNS(Model, kind="ttns"):
             raise ValueError(f"a core has {max(sizes)} categories; the limit is {MAX_CATEGORIES}.")
         schema = Schema.of_sizes(sizes)
         if categories is not None:
+            if not isinstance(categories, Mapping):
+                raise TypeError(
+                    f"categories is {categories!r}; pass a mapping from node to labels."
+                )
             labels = list(schema.labels)
             for column, listed in categories.items():
                 labels[schema.position(column, "categories")] = declared_labels(column, listed)
