@@ -70,3 +70,8 @@ def test_samples_repeat_only_with_a_seed(fit):
     model = fit(chain())
     np.testing.assert_array_equal(model.sample(50, seed=3), model.sample(50, seed=3))
     assert not np.array_equal(model.sample(50), model.sample(50))
+
+
+def test_a_masked_weight_is_refused(fit):
+    with pytest.raises(ValueError, match="weights is nan in row 1"):
+        fit(chain(3), weights=np.ma.masked_array([1, 2, 3], [False, True, False]))

@@ -163,3 +163,8 @@ def test_loading_runs_no_code(path):
         with pytest.raises(ValueError, match="cannot load"):
             ts.load(file)
     assert not witness.exists()
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"model\.npz: there is no folder .*absent"):
+        ts.fit_graphical(star_rows()).save(tmp_path / "absent" / "model.npz")

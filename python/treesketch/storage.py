@@ -48,6 +48,8 @@ def write(path: PathLike, saved: Saved) -> None:
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays.update(saved.state)
     target = Path(path).resolve()
+    if not target.parent.is_dir():  # Left to open(), the error would name the draft.
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}. Make it.")
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with draft.open("xb") as file:

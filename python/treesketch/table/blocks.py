@@ -49,7 +49,7 @@ class Blocks(Protocol):
 
 def cut_like(name: str, values: Any, lengths: list[int]) -> list[Any]:
     """Pieces of the given lengths. Of an array or a Dask array they are views, and cost nothing."""
-    values = values if hasattr(values, "chunks") else np.asarray(values)
+    values = values if hasattr(values, "chunks") else np.asanyarray(values)
     starts = starts_of(lengths).tolist()
     if values.shape != (starts[-1],):
         raise ValueError(

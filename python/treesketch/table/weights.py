@@ -10,7 +10,7 @@ from treesketch.table.source import Source
 
 def _per_row(name: str, given: Any, rows: int) -> Floats:
     try:
-        values = np.asarray(given, dtype=np.float64)
+        values = np.asarray(np.ma.filled(np.ma.asarray(given, dtype=np.float64), np.nan))
     except (TypeError, ValueError):
         raise TypeError(f"{name} is not numeric; pass one number for each row.") from None
     if values.shape != (rows,):
