@@ -159,3 +159,9 @@ def test_bad_options_are_named(options, error):
 def test_values_beyond_the_range_of_variances_are_refused():
     with pytest.raises(ValueError, match=r"column 0.*Rescale"):
         ts.fit_spn(np.array([[0.5], [1e200]]))
+
+
+def test_continuous_false_keeps_many_numbers_as_labels():
+    data = np.random.default_rng(0).integers(80, size=(600, 2))
+    assert not ts.fit_spn(data).categories
+    assert len(ts.fit_spn(data, continuous=False).categories[0]) == 80

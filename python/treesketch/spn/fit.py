@@ -62,6 +62,7 @@ def fit_spn(
 
     `iterations` fixes the passes of EM, and `smoothing` is the rows' worth of prior that each node
     gets. A column is real if it holds fractions or over 64 distinct numbers, or is in `continuous`.
+    With `continuous=False` no column is.
 
     >>> rows = np.array([[0, 0, 0], [1, 1, 1]] * 250)
     >>> fit_spn(rows).marginal([0, 2]).round(1)
@@ -85,7 +86,7 @@ def fit_spn(
     with using_threads(threads):
         if structure is None:
             with fit.watch.stage("read"):
-                real = () if continuous is None else continuous
+                real = () if continuous is None else None if continuous is False else continuous
                 dataset = read_dataset(
                     data, categories, counts, weights, continuous=real, progress=progress
                 )
