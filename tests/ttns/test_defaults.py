@@ -226,3 +226,11 @@ ROWS = np.random.default_rng(0).integers(2, size=(50, 4))
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         ts.fit_ttns(ROWS, **options)
+
+
+@pytest.mark.parametrize("sketch", [None, Markov(), Perturbative(4, "auto")], ids=repr)
+def test_a_rank_warning_points_at_the_callers_line(sketch):
+    coins = np.random.default_rng(0).integers(2, size=(500, 4))
+    with pytest.warns(ts.RankWarning) as caught:
+        ts.fit_ttns(coins, sketch=sketch, rank=2)
+    assert caught[0].filename == __file__

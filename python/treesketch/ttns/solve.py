@@ -1,6 +1,9 @@
 """From summed sketches to cores: by the paper's algorithm, or by whitening."""
 
+import inspect
+import traceback
 import warnings
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,5 +99,14 @@ def warn_of_unsupported(
             f"the first has rank {ranks[first]} and {supported[first]} above the noise. "
             "It is fitted as asked, and its error may be large. Lower rank=, or leave it out.",
             RankWarning,
-            stacklevel=4,
+            stacklevel=_frames_to_caller(),
         )
+
+
+def _frames_to_caller() -> int:
+    """The `stacklevel` of the user's own line, which lies at another depth for each kind of fit."""
+    modules = (
+        frame.f_globals.get("__name__", "")
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return len(list(takewhile(lambda name: name.startswith("treesketch."), modules)))
