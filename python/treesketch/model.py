@@ -101,9 +101,10 @@ class Model(ABC):
         is_name = isinstance(columns, str) or (
             isinstance(columns, tuple) and columns in self.columns
         )
-        if is_name or not isinstance(columns, Iterable):
-            columns = [columns]
-        positions = [self._discrete_position(column, "columns") for column in columns]
+        names: Iterable[Any] = (
+            [columns] if is_name or not isinstance(columns, Iterable) else columns
+        )
+        positions = [self._discrete_position(column, "columns") for column in names]
         if len(set(positions)) < len(positions):
             raise ValueError("columns names a column twice; name each once.")
         shape = self._schema.sizes[positions].tolist()
