@@ -165,3 +165,14 @@ def test_continuous_false_keeps_many_numbers_as_labels():
     data = np.random.default_rng(0).integers(80, size=(600, 2))
     assert not ts.fit_spn(data).categories
     assert len(ts.fit_spn(data, continuous=False).categories[0]) == 80
+
+
+def test_a_warm_start_refuses_reordered_labels():
+    frame, reordered = mixed_frame(200, 0), {"species": ["yew", "oak", "fir"]}
+    with pytest.raises(ValueError, match="reorders the labels of column 'species'"):
+        ts.fit_spn(frame, ts.fit_spn(frame), warm_start=True, categories=reordered)
+
+
+def test_text_given_for_a_real_column_is_refused_by_its_name():
+    with pytest.raises(ValueError, match="column 'height' is real-valued but holds 'tall'"):
+        ts.fit_spn(mixed_frame(200, 0)).marginal("species", given={"height": "tall"})

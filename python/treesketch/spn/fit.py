@@ -93,6 +93,8 @@ def fit_spn(
             return fit.learn_structure(dataset, trees, min_rows)
         with fit.watch.stage("read"):
             dataset = read_for_structure(data, structure, categories, counts, weights)
+        if warm_start:
+            _check_label_order(structure, dataset)
         return fit.learn_parameters(dataset, structure._network, 0 if warm_start else restarts)
 
 
@@ -162,6 +164,19 @@ class _Fit:
             seconds=self.watch.seconds,
         )
         return SPN._of_network(network, schema, report)
+
+
+def _check_label_order(structure: SPN, dataset: Dataset) -> None:
+    """Leaves hold probabilities by position, so a reordering would give them to other labels."""
+    schema = dataset.schema
+    for column, new, old in zip(
+        schema.columns, schema.labels, structure._schema.labels, strict=True
+    ):
+        if new and old and new != old and set(new) == set(old):
+            raise ValueError(
+                f"categories= reorders the labels of column {column!r}, and warm_start would give "
+                "them each other's probabilities. Keep the structure's order."
+            )
 
 
 def _polishing_passes(rows: Rows, work: float) -> int:

@@ -68,6 +68,7 @@ class Schema:
             data = np.full(len(self.columns), None)
             for column, label in row.items():
                 data[self.position(column, name)] = label
+            return read_source(data, name)._replace(columns=self.columns)
         source = read_source(data, name, lambda names: self._match(names, name))
         if len(source.columns) != len(self.columns):
             raise ValueError(
