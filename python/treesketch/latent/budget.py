@@ -17,7 +17,7 @@ _SAMPLE_ROWS = 2**10, 2**19
 _VECTOR = 16  # the core pads hidden states to a multiple of this
 
 
-def sample_size(width: int) -> int:
+def most_rows(width: int) -> int:
     """The most rows that mini-batch EM holds at once."""
     return int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS))
 
@@ -33,7 +33,7 @@ def choose_states(plain: Layout, mass: float) -> Ints:
     return states
 
 
-def require_room(layout: Layout, rows: int, trees: int) -> None:
+def require_training_room(layout: Layout, rows: int, trees: int) -> None:
     """Refuse a fit whose training, or whose finished trees, would not fit in memory."""
     runs = min(_core.thread_count(), 2 * trees)
     training = 32 * _padded_entries(layout) + 64 * layout.entries

@@ -17,7 +17,7 @@ from treesketch.counting import Crossings, group_sizes
 from treesketch.latent.layout import Layout
 from treesketch.latent.starts import Tables, backed_off
 from treesketch.ragged import Array, Floats, Ints, Ragged
-from treesketch.sketches.variables import missed_pairs
+from treesketch.sketches.missed import missed_pairs
 from treesketch.table import InMemory, Rows
 from treesketch.tree import Tree
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from treesketch.arguments import Seed, fit_generator, whole_number
 from treesketch.chow_liu import pair_information
-from treesketch.latent.budget import choose_states, require_room, sample_size
+from treesketch.latent.budget import choose_states, most_rows, require_training_room
 from treesketch.latent.jobs import Jobs
 from treesketch.latent.layout import Layout
 from treesketch.latent.mixture import Mixture, mix
@@ -121,7 +121,7 @@ def _count(name: str, value: int) -> int:
 
 def _split(dataset: Dataset, valid: Any, generator: np.random.Generator) -> Split:
     schema = dataset.schema
-    most = sample_size(len(schema.columns))
+    most = most_rows(len(schema.columns))
     sample = dataset.sample(most, generator)
     if sample.mass == 0:
         raise ValueError("nearly every weight is 0; leave out the rows that have no weight.")
@@ -166,7 +166,7 @@ def _fit_tree(
     else:
         most = choose_states(plain, split.training.mass)
     if most.max() > 1:
-        require_room(plain.widened(most), split.training.size, trees)
+        require_training_room(plain.widened(most), split.training.size, trees)
     base = tree_start(split.training, tree)
     candidates = search.candidates(base, most, generator)
     # Whoever asks for a number of states gets a model that was trained with them.

@@ -10,7 +10,7 @@ from treesketch import _core
 from treesketch.counting import Crossings, group_sizes
 from treesketch.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.sketches.base import EdgeMoments, Features, Projector, Sketch
-from treesketch.sketches.variables import MissedPairs
+from treesketch.sketches.missed import MissedPairs
 from treesketch.table import Dataset, Rows, Schema
 from treesketch.tree import Tree
 

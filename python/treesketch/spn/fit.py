@@ -16,7 +16,7 @@ from treesketch.spn.network import Network, real_lines
 from treesketch.spn.reading import read_for_structure
 from treesketch.spn.start import Starter
 from treesketch.spn.state import variable_sizes
-from treesketch.spn.structure import equal_mixture, learn_tree
+from treesketch.spn.structure import equal_mixture, learn_network
 from treesketch.table import Categories, Continuous, Dataset, Rows, read_dataset
 
 _STRUCTURE_ROWS = 2**20
@@ -117,7 +117,7 @@ class _Fit:
             floors = variance_floors(sizes, rows)
             for _ in with_progress(range(trees), "structure", self.progress):
                 key = native_seed(self.generator)
-                draft = learn_tree(rows, sizes, min_rows, self.smoothing, floors, key)
+                draft = learn_network(rows, sizes, min_rows, self.smoothing, floors, key)
                 drafts.setdefault(draft[0].parameters.tobytes(), draft)  # Simple data has one tree.
         passes = self.iterations
         if passes is None:

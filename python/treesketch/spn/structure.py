@@ -11,7 +11,7 @@ from treesketch.spn.network import Kind, Network, real_lines
 from treesketch.table import Rows
 
 
-def learn_tree(
+def learn_network(
     rows: Rows, sizes: Ints, min_rows: int, weight: float, floors: Floats, seed: int
 ) -> tuple[Network, Smoothing]:
     """A tree for unweighted rows, each node smoothed towards the slice of data above it."""

@@ -14,14 +14,13 @@ from treesketch.report import Stopwatch
 from treesketch.runtime import using_threads
 from treesketch.sketches.auto import Auto, AutoFeatures, Budget
 from treesketch.sketches.base import PaperSketch, Sketch, require_room
-from treesketch.sketches.variables import missed_pairs
+from treesketch.sketches.missed import missed_pairs
 from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
 from treesketch.tree import Tree
 from treesketch.ttns.fitting import Fitting
 from treesketch.ttns.guard import FIXED_FLOOR
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import CORE_ENTRIES, Rank, read_ranks
-from treesketch.ttns.selection import fit_by_selection
 from treesketch.ttns.sketcher import SketchSums
 from treesketch.ttns.solve import (
     RankWarning,
@@ -30,6 +29,7 @@ from treesketch.ttns.solve import (
     solve_whitened,
     warn_of_unsupported,
 )
+from treesketch.ttns.trials import fit_by_selection
 
 _EXPLICIT_BUDGET = Budget(16, 8)
 # Enough rows for the covariances behind a warning, which need not be exact.

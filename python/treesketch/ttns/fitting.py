@@ -11,7 +11,7 @@ from treesketch.graphical import conditionals, edge_counts
 from treesketch.ragged import Ints, Ragged
 from treesketch.report import Report, Stopwatch
 from treesketch.sketches.auto import AutoFeatures, Budget
-from treesketch.sketches.variables import MissedPairs, missed_pairs
+from treesketch.sketches.missed import MissedPairs, missed_pairs
 from treesketch.table import Dataset, InMemory, Rows, Schema
 from treesketch.tree import Tree
 from treesketch.ttns.completion import Completed, rounds_needed

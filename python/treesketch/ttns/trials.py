@@ -14,7 +14,7 @@ from treesketch.ragged import Floats, Ragged, starts_of
 from treesketch.runtime import with_progress
 from treesketch.sketches.auto import AutoFeatures, Budget
 from treesketch.sketches.base import EdgeMoments, Features, PaperSketch, Sketch
-from treesketch.sketches.variables import MissedPairs, missed_pairs
+from treesketch.sketches.missed import MissedPairs, missed_pairs
 from treesketch.table import Dataset, InMemory, Rows
 from treesketch.tree import Tree
 from treesketch.ttns.fitting import Fitting
