@@ -1,4 +1,4 @@
-"""Between lists of cores, as users hold them, and the core's one buffer."""
+"""A tensor at each node of a tree: as users list them, as the core holds them, and their size."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,9 +6,15 @@ from typing import Any
 import numpy as np
 
 from treesketch import _core
-from treesketch.ragged import Floats, Ragged
+from treesketch.counting import group_sizes
+from treesketch.ragged import Floats, Ints, Ragged
+from treesketch.runtime import require_memory
 from treesketch.table import Schema
 from treesketch.tree import Tree
+
+_MOST_ENTRIES = 2**28
+# A tensor exists as sums, in the core, unfolded and projected.
+_BYTES_PER_ENTRY = 32
 
 
 def listed_cores(cores: Any, columns: Any, name: str) -> list[Floats]:
@@ -57,3 +63,34 @@ def split_cores(tensors: _core.Tensors, tree: Tree) -> list[Floats]:
     shapes = Ragged(tree.bonds.starts, axes).split()
     flats = Ragged(*tensors.entries).split()
     return [flat.reshape(-1, *shape.tolist()) for flat, shape in zip(flats, shapes, strict=True)]
+
+
+def tensor_entries(tree: Tree, sizes: Ints | Floats, axes: Ints | Floats) -> Floats:
+    """The size of each node's tensor, given one axis length for each of `tree.neighbours`."""
+    slots = Ragged(tree.neighbours.starts, np.arange(len(axes)))
+    return np.minimum(group_sizes(slots, axes), 1e300) * sizes.astype(np.float64)
+
+
+def require_room(tree: Tree, schema: Schema, axes: Ints | Floats, what: str) -> None:
+    """Refuse tensors that would not fit in memory, naming the largest."""
+    entries = tensor_entries(tree, schema.sizes, axes)
+    node = int(entries.argmax())
+    culprit = (
+        f"{what} at node {schema.columns[node]!r}, which has {tree.neighbours.lengths[node]} "
+        f"neighbours and {entries[node]:.3g} entries"
+    )
+    remedy = (
+        "Use a tree of lower degree, such as chow_liu(data, max_degree=3), a smaller sketch or "
+        "rank, or fit_latent, whose size does not grow with the degree."
+    )
+    if entries[node] > _MOST_ENTRIES:
+        raise ValueError(
+            f"{culprit}, would not fit in memory (the limit is 2^28 entries). {remedy}"
+        )
+    require_memory(_BYTES_PER_ENTRY * entries.sum(), f"{culprit}, with the others,", remedy)
+
+
+def signed_total(cores: _core.Tensors, tree: Tree, sizes: Ints) -> tuple[float, Floats]:
+    """The sign of the sum of all entries, and its logarithm as one term for each node."""
+    ones = np.ones(tree.size, np.int32)
+    return _core.inner(cores, _core.Tensors(tree.parents, sizes, ones, ones, np.ones(sizes.sum())))

@@ -9,9 +9,9 @@ import numpy as np
 
 from treesketch import _core
 from treesketch.arguments import real_number, whole_number
+from treesketch.cores import require_room, signed_total
 from treesketch.counting import group_sizes
 from treesketch.ragged import Floats, Ragged
-from treesketch.sketches.base import require_room
 from treesketch.table import Labels, Schema
 from treesketch.table.labels import MAX_CATEGORIES, in_order
 from treesketch.tree import Tree, edge_list
@@ -114,11 +114,9 @@ def _network(
         cores.append(built[key])
 
     starts, values = Ragged.of_arrays(cores)
-    lengths, ones = ranks.astype(np.int32), np.ones(tree.size, np.int32)
+    lengths = ranks.astype(np.int32)
     unscaled = _core.Tensors(tree.parents, sizes, lengths, lengths, values)
-    sign, logs = _core.inner(
-        unscaled, _core.Tensors(tree.parents, sizes, ones, ones, np.ones(sizes.sum()))
-    )
+    sign, logs = signed_total(unscaled, tree, sizes)
     if sign <= 0:
         raise ValueError("the factors give every configuration the weight zero; relax one.")
     values *= np.repeat(np.exp(-logs), np.diff(starts))

@@ -7,17 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.counting import Crossings, group_sizes
+from treesketch.counting import Crossings
 from treesketch.ragged import Array, Floats, Ints, Ragged
-from treesketch.runtime import require_memory
 from treesketch.table import Dataset, Rows, Schema
 from treesketch.tree import Tree
 
 Sums = tuple[Floats, ...]
-
-_MOST_ENTRIES = 2**28
-# A tensor exists as sums, in the core, unfolded and projected.
-_BYTES_PER_ENTRY = 32
 
 
 class EdgeMoments(NamedTuple):
@@ -96,31 +91,6 @@ class PaperSketch(Sketch, ABC):
     def variants(self) -> list["PaperSketch"]:
         """The sketches to choose among on held-out rows."""
         return [self]
-
-
-def tensor_entries(tree: Tree, sizes: Ints | Floats, axes: Ints | Floats) -> Floats:
-    """The size of each node's tensor, given one axis length for each of `tree.neighbours`."""
-    slots = Ragged(tree.neighbours.starts, np.arange(len(axes)))
-    return np.minimum(group_sizes(slots, axes), 1e300) * sizes.astype(np.float64)
-
-
-def require_room(tree: Tree, schema: Schema, axes: Ints | Floats, what: str) -> None:
-    """Refuse tensors that would not fit in memory, naming the largest."""
-    entries = tensor_entries(tree, schema.sizes, axes)
-    node = int(entries.argmax())
-    culprit = (
-        f"{what} at node {schema.columns[node]!r}, which has {tree.neighbours.lengths[node]} "
-        f"neighbours and {entries[node]:.3g} entries"
-    )
-    remedy = (
-        "Use a tree of lower degree, such as chow_liu(data, max_degree=3), a smaller sketch or "
-        "rank, or fit_latent, whose size does not grow with the degree."
-    )
-    if entries[node] > _MOST_ENTRIES:
-        raise ValueError(
-            f"{culprit}, would not fit in memory (the limit is 2^28 entries). {remedy}"
-        )
-    require_memory(_BYTES_PER_ENTRY * entries.sum(), f"{culprit}, with the others,", remedy)
 
 
 def divided(tables: Ragged, totals: Floats, schema: Schema) -> Floats:

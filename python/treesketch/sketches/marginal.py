@@ -8,6 +8,7 @@ import numpy as np
 
 from treesketch import _core
 from treesketch.arguments import whole_number
+from treesketch.cores import require_room
 from treesketch.counting import Crossings, group_sizes
 from treesketch.ragged import Array, Floats, Ragged, starts_of
 from treesketch.runtime import require_memory
@@ -19,7 +20,6 @@ from treesketch.sketches.base import (
     Sketches,
     Sums,
     divided,
-    require_room,
 )
 from treesketch.table import Column, Rows, Schema
 from treesketch.tree import Tree

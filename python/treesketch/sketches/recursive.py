@@ -8,7 +8,7 @@ import numpy as np
 
 from treesketch import _core
 from treesketch.arguments import real_number, whole_number
-from treesketch.cores import read_cores, split_cores
+from treesketch.cores import read_cores, require_room, split_cores
 from treesketch.ragged import Array, Floats, Ragged, starts_of
 from treesketch.sketches.base import (
     EdgeMoments,
@@ -18,7 +18,6 @@ from treesketch.sketches.base import (
     Sketches,
     Sums,
     divided,
-    require_room,
 )
 from treesketch.table import Rows, Schema
 from treesketch.tree import Tree

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.cores import read_cores, split_cores
+from treesketch.cores import read_cores, signed_total, split_cores
 from treesketch.ragged import Floats
 from treesketch.runtime import require_memory
 from treesketch.sketches.base import PaperSketch
@@ -84,9 +84,7 @@ def slice_norms(core: Floats) -> Floats:
 
 def _normalised_cores(model: TTNS) -> list[Floats]:
     """With the total divided out node by node, so that no partial sum leaves the float range."""
-    sizes, ones = model._schema.sizes, np.ones(model._tree.size, np.int32)
-    summing = _core.Tensors(model._tree.parents, sizes, ones, ones, np.ones(sizes.sum()))
-    sign, logs = _core.inner(model._cores, summing)
+    sign, logs = signed_total(model._cores, model._tree, model._schema.sizes)
     if sign <= 0:
         raise ValueError("model's entries do not have a positive sum; pass a probability tensor.")
     return [core * np.exp(-log) for core, log in zip(model.cores, logs, strict=True)]

@@ -8,12 +8,13 @@ import numpy as np
 
 from treesketch.arguments import Seed, fit_generator, real_number
 from treesketch.chow_liu import best_tree, pair_information
+from treesketch.cores import require_room
 from treesketch.graphical import edge_counts
 from treesketch.ragged import Ints
 from treesketch.report import Stopwatch
 from treesketch.runtime import using_threads
 from treesketch.sketches.auto import Auto, AutoFeatures, Budget
-from treesketch.sketches.base import PaperSketch, Sketch, require_room
+from treesketch.sketches.base import PaperSketch, Sketch
 from treesketch.sketches.missed import missed_pairs
 from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
 from treesketch.tree import Tree

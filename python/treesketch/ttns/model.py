@@ -11,13 +11,12 @@ import numpy as np
 
 from treesketch import _core
 from treesketch.arguments import real_number
-from treesketch.cores import listed_cores, read_cores, split_cores
+from treesketch.cores import listed_cores, read_cores, split_cores, tensor_entries
 from treesketch.graphical import parent_sizes
 from treesketch.model import Model
 from treesketch.ragged import Floats, Ints, starts_of
 from treesketch.report import Report
 from treesketch.runtime import require_memory
-from treesketch.sketches.base import tensor_entries
 from treesketch.storage import State, stored
 from treesketch.table import Column, Rows, Schema
 from treesketch.table.labels import MAX_CATEGORIES, declared_labels
