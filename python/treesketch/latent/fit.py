@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesketch.arguments import Seed, fit_generator, whole_number
-from treesketch.chow_liu import pair_information
+from treesketch.chow_liu import best_tree, pair_information
 from treesketch.latent.budget import choose_states, most_rows, require_training_room
 from treesketch.latent.jobs import Jobs
 from treesketch.latent.layout import Layout
@@ -17,7 +17,6 @@ from treesketch.latent.starts import tree_start
 from treesketch.ragged import Array, Floats
 from treesketch.report import Report, Stopwatch
 from treesketch.runtime import using_threads
-from treesketch.spanning import maximum_spanning_tree
 from treesketch.table import Categories, Dataset, InMemory, Rows, read_dataset
 from treesketch.tree import Tree
 
@@ -141,11 +140,10 @@ def _split(dataset: Dataset, valid: Any, generator: np.random.Generator) -> Spli
 
 def _spanning_tree(information: Array, generator: np.random.Generator | None) -> Tree:
     """Chow-Liu's tree. With a generator, that of a blurred matrix, so that members differ."""
-    width = len(information)
     if generator is not None:
-        noise = generator.standard_normal((width, width), dtype=np.float32)
+        noise = generator.standard_normal(information.shape, dtype=np.float32)
         information = information * np.exp((noise + noise.T) * (_TREE_NOISE / 2**0.5))
-    return Tree.of_edges(width, maximum_spanning_tree(information, np.full(width, width)))
+    return best_tree(information)
 
 
 def _fit_tree(

@@ -64,16 +64,16 @@ class Perturbative(PaperSketch):
 
     def __post_init__(self) -> None:
         whole_number("size", self.size, 1)
-        if self.epsilon not in ("auto", None):
+        if self.epsilon != "auto":
             real_number("epsilon", self.epsilon, above=0)
 
     def variants(self) -> list[PaperSketch]:
-        if self.epsilon in ("auto", None):
+        if self.epsilon == "auto":
             return [replace(self, epsilon=epsilon) for epsilon in _EPSILONS]
         return [self]
 
     def cores(self, tree: Tree, schema: Schema, generator: np.random.Generator) -> _core.Tensors:
-        if self.epsilon in ("auto", None):
+        if self.epsilon == "auto":
             raise ValueError("epsilon is 'auto', which needs held-out rows; pass a number here.")
         ranks = np.full(tree.size, self.size, dtype=np.float64)
         require_room(tree, schema, ranks[tree.bonds.values] + 1, "the sketch")

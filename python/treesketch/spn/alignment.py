@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from treesketch.spn.network import Kind, Network
+from treesketch.spn.network import STRUCTURE_FIELDS, Kind, Network
 from treesketch.spn.overlap import Gap, gaussian_gap, mixture_gap, product_gap
 
 Pair = tuple[int, int]
@@ -15,8 +15,9 @@ def align(first: Network, second: Network) -> tuple[Network, Network] | None:
 
     Sharing is not structure: a node that only one network shares is repeated in the result.
     """
-    layout = ("kinds", "link_counts", "links", "parameter_counts")
-    if all(np.array_equal(getattr(first, name), getattr(second, name)) for name in layout):
+    if all(
+        np.array_equal(getattr(first, name), getattr(second, name)) for name in STRUCTURE_FIELDS
+    ):
         return first, second
     children = _pair_nodes(first, second)
     if children is None:

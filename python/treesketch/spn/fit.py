@@ -183,8 +183,7 @@ def _polishing_passes(rows: Rows, work: float) -> int:
     """More than one pass fits noise, unless hard clusters have cut through Gaussians or guessed
     at missing cells.
     """
-    glance = rows.codes.take(np.arange(0, rows.size, rows.size // 1024 + 1))
-    missing_share = np.mean(glance.unpack() == glance.sizes[:, None])
+    missing_share = float(rows.missing_shares(1024).mean())
     has_reals = rows.reals is not None
     wanted = 1 + has_reals + min(10, round(30 * missing_share))
     return max(int(has_reals), int(wanted * min(1, _MOST_POLISHING_WORK / work)))

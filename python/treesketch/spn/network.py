@@ -24,6 +24,9 @@ from treesketch.spn.nodes import (
 )
 from treesketch.table import Rows
 
+#: The arrays of a `Network` that hold all but its parameters.
+STRUCTURE_FIELDS = ("kinds", "link_counts", "links", "parameter_counts")
+
 
 class Kind(IntEnum):
     """What a node is. Saved files and cpp/spn/network.hpp use the same numbers."""

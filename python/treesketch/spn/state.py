@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from treesketch.ragged import Array
-from treesketch.spn.network import Kind, Network, split_gaussians
+from treesketch.spn.network import STRUCTURE_FIELDS, Kind, Network, split_gaussians
 from treesketch.spn.nodes import MAX_VARIABLES, REAL, check_covariances, check_simplices
 from treesketch.storage import State, stored
 from treesketch.table import Schema
-
-_LAYOUT = ("kinds", "link_counts", "links", "parameter_counts")
 
 
 def variable_sizes(schema: Schema) -> list[int]:
@@ -20,13 +18,13 @@ def variable_sizes(schema: Schema) -> list[int]:
 
 def structure_state(network: Network) -> dict[str, Array]:
     """The arrays that hold everything but the parameters."""
-    return {name: getattr(network, name).astype(np.int32) for name in _LAYOUT}
+    return {name: getattr(network, name).astype(np.int32) for name in STRUCTURE_FIELDS}
 
 
 def read_structure(schema: Schema, state: State) -> Network:
     """The inverse of `structure_state`, if it gives a sum-product network over these columns."""
     kinds, link_counts, links, parameter_counts = (
-        stored(state, name, np.int32).astype(np.int64) for name in _LAYOUT
+        stored(state, name, np.int32).astype(np.int64) for name in STRUCTURE_FIELDS
     )
     network = Network(kinds, link_counts, links, parameter_counts, np.empty(0))
     _check_counts(network)

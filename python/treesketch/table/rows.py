@@ -57,6 +57,12 @@ class Rows(NamedTuple):
             return float(values.mean())
         return float(np.average(np.where(self.weights > 0, values, 0.0), weights=self.weights))
 
+    def missing_shares(self, most: int) -> Floats:
+        """The share of each column's cells that are missing, in at most `most` spread-out rows."""
+        glance = self.codes.take(np.arange(0, self.size, 1 + self.size // most))
+        shares: Floats = (glance.unpack() == glance.sizes[:, None]).mean(axis=1)
+        return shares
+
     def take(self, picked: Ints) -> "Rows":
         return Rows(
             self.codes.take(picked),

@@ -9,7 +9,7 @@ from treesketch import _core
 from treesketch.cores import tensor_entries
 from treesketch.ragged import Floats
 from treesketch.table.labels import listed
-from treesketch.ttns.model import TTNS
+from treesketch.ttns.model import TTNS, as_network
 
 _MOST_DENSE = 2**24
 
@@ -54,10 +54,7 @@ def _exp(logarithm: float) -> float:
 
 
 def _networks(a: Any, b: Any, names: tuple[str, str]) -> tuple[TTNS, TTNS]:
-    first, second = (model.to_ttns() if hasattr(model, "to_ttns") else model for model in (a, b))
-    for name, model in zip(names, (first, second), strict=True):
-        if not isinstance(model, TTNS):
-            raise TypeError(f"{name} is a {type(model).__name__}; pass a TTNS or a LatentTree.")
+    first, second = as_network(names[0], a), as_network(names[1], b)
     ours, theirs = first._schema, second._schema
     if len(ours.columns) != len(theirs.columns) or (
         ours.columns != theirs.columns and "numpy" not in (ours.kind, theirs.kind)

@@ -13,7 +13,7 @@ from treesketch.sketches.base import PaperSketch
 from treesketch.table import Column
 from treesketch.tree import EdgeMap, Tree
 from treesketch.ttns.exact import NodeSketch, exact_sketches, mapped, slice_norms
-from treesketch.ttns.model import TTNS
+from treesketch.ttns.model import as_network
 
 Norm = Literal["scaled", "max", "total_variation"]
 
@@ -77,9 +77,7 @@ def sample_size(
     >>> bound.ranks, round(bound.log10_rows)
     ({(0, 1): 2, (1, 2): 2}, 10)
     """
-    network = model.to_ttns() if hasattr(model, "to_ttns") else model
-    if not isinstance(network, TTNS):
-        raise TypeError(f"model is a {type(model).__name__}; pass a TTNS or a LatentTree.")
+    network = as_network("model", model)
     if not isinstance(sketch, PaperSketch):
         raise (ValueError if isinstance(sketch, Sketch) else TypeError)(
             f"sketch is {sketch!r}; the theorem needs one that is fixed before the data are seen, "

@@ -25,8 +25,7 @@ def rounds_needed(rows: Rows) -> int:
     """Each round shrinks a pair's bias by the share of rows that lack it, down to the noise."""
     if not rows.codes.any_missing:
         return 0
-    glance = rows.codes.take(np.arange(0, rows.size, 1 + rows.size // 2048))
-    shares = (glance.unpack() == glance.sizes[:, None]).mean(axis=1)
+    shares = rows.missing_shares(2048)
     lacking = 1 - (1 - min(0.9, float(np.quantile(shares, 0.9)))) ** 2
     if lacking == 0:
         return 1

@@ -224,3 +224,11 @@ class TTNS(Model, kind="ttns"):
             guard = Guard(guard_tree, schema.sizes, tables, floor)
         cores = _core.Tensors(tree.parents, schema.sizes, ranks, ranks, values)
         return cls._of(schema, tree, cores, guard, report)
+
+
+def as_network(name: str, model: object) -> TTNS:
+    """An argument that must be a `TTNS`, or convert to one."""
+    network = model.to_ttns() if hasattr(model, "to_ttns") else model
+    if not isinstance(network, TTNS):
+        raise TypeError(f"{name} is a {type(model).__name__}; pass a TTNS or a LatentTree.")
+    return network
