@@ -7,7 +7,9 @@ The ratio is the float64 parameters over the whole message, header included.
 
 import argparse
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -15,7 +17,7 @@ import numpy as np
 import treesketch as ts
 
 
-def models(folder):
+def models(folder: Path) -> Iterator[tuple[str, ts.Model]]:
     generator = np.random.default_rng(0)
     path = nx.path_graph(100)
     tables = [generator.dirichlet(np.ones(16), (2, 8) if k else (1, 1)) for k in path]
@@ -34,7 +36,7 @@ def models(folder):
     yield "`fit_latent`, PF00014, 53 x 8 states", ts.fit_latent(proteins, states=8, categories=21)
 
 
-def parameter_count(model):
+def parameter_count(model: Any) -> int:
     if isinstance(model, ts.SPN):
         return model.k + sum(leaf.probabilities.size for leaf in model.leaves.values())
     if isinstance(model, ts.Mixture):
@@ -44,7 +46,7 @@ def parameter_count(model):
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     print("| model | parameters | ε | bytes | ratio | certificate | distance | encode | decode |")

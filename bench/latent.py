@@ -8,7 +8,9 @@ processor time, summed over threads.
 
 import argparse
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -19,17 +21,17 @@ import treesketch as ts
 LOOP_ROWS = 2**15
 
 
-def timed_fit(data, **options):
+def timed_fit(data: Any, **options: Any) -> tuple[ts.Model, float]:
     start = time.process_time()
     model = ts.fit_latent(data, **options)
     return model, time.process_time() - start
 
 
-def loss(model, rows):
+def loss(model: ts.Model, rows: Any) -> float:
     return -model.log_prob(rows).mean()
 
 
-def twenty(folder, **options):
+def twenty(folder: Path, **options: Any) -> None:
     """The standard splits: `valid` only chooses and stops, and `test` is only scored."""
     published = pd.read_csv(folder / "twenty" / "published.csv", index_col="dataset")
     results = published[["learnspn", "idspn", "hclt", "best_tractable"]].copy()
@@ -45,7 +47,7 @@ def twenty(folder, **options):
     print(f"seconds: median {results.seconds.median():.1f}, total {results.seconds.sum():.0f}\n")
 
 
-def tables(folder, **options):
+def tables(folder: Path, **options: Any) -> None:
     with np.load(folder / "proteins" / "PF00014.npz") as split:
         cases = [("PF00014", split["train"], split["test"], 21)]
     for file in ("mushroom.csv.gz", "votes.csv"):
@@ -60,11 +62,11 @@ def tables(folder, **options):
     print()
 
 
-def loopy_models():
-    def path_with(width, *edges):
+def loopy_models() -> Iterator[tuple[str, ts.TTNS]]:
+    def path_with(width: int, *edges: tuple[int, int]) -> "nx.Graph[int]":
         return nx.compose(nx.path_graph(width), nx.Graph(edges))
 
-    def ising(graph, beta):
+    def ising(graph: "nx.Graph[int]", beta: float) -> ts.TTNS:
         return ts.spins.ising(graph, beta, nx.path_graph(len(graph)))
 
     yield "Ising ring, d = 64", ising(nx.cycle_graph(64), 1.0)
@@ -75,7 +77,7 @@ def loopy_models():
     yield "3-state ring, d = 32", ts.spins.clock(nx.cycle_graph(32), 3, 1.2, nx.path_graph(32))
 
 
-def loops(_folder, **options):
+def loops(_folder: Path, **options: Any) -> None:
     """KL divergence from the truth, estimated on fresh samples, when only the path is given."""
     print(f"{'':22}{'tree model':>11}{'ours':>8}{'seconds':>9}  start")
     for name, truth in loopy_models():

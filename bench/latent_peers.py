@@ -9,6 +9,7 @@ its best epoch, without the time spent on scoring. Ours is the whole call. All a
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from cirkit.pipeline import PipelineContext
 from cirkit.templates.data_modalities import tabular_data
 
 import treesketch as ts
+from treesketch.ragged import Array
 
 STATES = 16
 BATCH = 256
@@ -25,14 +27,14 @@ PATIENCE = 3
 MOST_EPOCHS = 100
 
 
-def run_treesketch(train, valid, test, **options):
+def run_treesketch(train: Array, valid: Array, test: Array, **options: Any) -> tuple[float, float]:
     start = time.process_time()
     model = ts.fit_latent(train, valid=valid, threads=1, **options)
     seconds = time.process_time() - start
     return -model.log_prob(test).mean(), seconds
 
 
-def run_cirkit(*splits):
+def run_cirkit(*splits: Array) -> tuple[float, float]:
     torch.manual_seed(0)
     train, valid, test = (torch.from_numpy(rows.astype(np.int64)) for rows in splits)
     start = time.process_time()
@@ -62,7 +64,7 @@ def run_cirkit(*splits):
     return min(epochs)[1:]
 
 
-def run_pyagrum(train, _valid, test):
+def run_pyagrum(train: Array, _valid: Array, test: Array) -> tuple[float, float]:
     frame = pd.DataFrame(train).add_prefix("x")
     template = pyagrum.BayesNet()
     for name in frame:
@@ -83,7 +85,7 @@ def run_pyagrum(train, _valid, test):
     return total, seconds
 
 
-def compare(name, splits):
+def compare(name: str, splits: list[Array]) -> None:
     results = {
         "cirkit": run_cirkit(*splits),
         "pyAgrum": run_pyagrum(*splits),

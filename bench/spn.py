@@ -8,6 +8,7 @@ DATA holds twenty/NAME.npz (arrays train, valid, test), twenty/published.csv and
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,13 +18,13 @@ import treesketch as ts
 TABLES = ["penguins.csv", "wine.csv", "adult.csv.gz"]
 
 
-def timed_fit(data, **options):
+def timed_fit(data: Any, **options: Any) -> tuple[ts.SPN, float]:
     start = time.process_time()
     model = ts.fit_spn(data, threads=1, progress=False, **options)
     return model, time.process_time() - start
 
 
-def binary_sets(folder):
+def binary_sets(folder: Path) -> None:
     print("| set | columns | published LearnSPN | `fit_spn` | difference | seconds |")
     print("|---|--:|--:|--:|--:|--:|")
     differences, times = [], []
@@ -43,7 +44,7 @@ def binary_sets(folder):
     )
 
 
-def independent_columns(model):
+def independent_columns(model: ts.SPN) -> ts.SPN:
     """A product of one leaf for each of the model's columns."""
     leaves = [
         ts.spn.Categorical(k, np.full(len(labels), 1 / len(labels)))
@@ -54,7 +55,7 @@ def independent_columns(model):
     return ts.SPN(ts.spn.Product(leaves))
 
 
-def mixed_tables(folder):
+def mixed_tables(folder: Path) -> None:
     print("| table | rows | real columns | independent columns | `fit_spn` | seconds |")
     print("|---|--:|--:|--:|--:|--:|")
     for name in TABLES:

@@ -8,22 +8,24 @@ by fit_spn from the structure alone. The gap between the two is the error of opt
 
 import argparse
 import time
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import treesketch as ts
-from treesketch.spn import Gaussian, Product, Sum
+from treesketch.ragged import Ints
+from treesketch.spn import Gaussian, Node, Product, Sum
 
 ROWS = [2000, 8000, 32_000]
 SEEDS = 3
 
 
-def random_leaf(generator, variable):
+def random_leaf(generator: np.random.Generator, variable: int) -> Gaussian:
     return Gaussian(variable, generator.normal(0, 3), generator.uniform(0.5, 1.5) ** 2)
 
 
-def random_tree(generator, scope):
+def random_tree(generator: np.random.Generator, scope: Ints) -> Node:
     """Sums of two products, each of which halves the variables in its own way."""
     if len(scope) == 1:
         return random_leaf(generator, scope[0])
@@ -32,7 +34,7 @@ def random_tree(generator, scope):
     return Sum(children, generator.dirichlet([5, 5]))
 
 
-def random_mixture(generator):
+def random_mixture(generator: np.random.Generator) -> Node:
     children = [Product([random_leaf(generator, v) for v in range(8)]) for _ in range(4)]
     return Sum(children, generator.dirichlet([5] * 4))
 
@@ -43,7 +45,7 @@ FAMILIES = {"plain mixture": random_mixture} | {
 }
 
 
-def run(family, rows, seed):
+def run(family: Callable[[np.random.Generator], Node], rows: int, seed: int) -> tuple[float, ...]:
     """Parameters per row, the errors from the truth and from the data, and the seconds taken."""
     generator = np.random.default_rng([seed, rows])
     truth = ts.SPN(family(generator))
@@ -56,7 +58,7 @@ def run(family, rows, seed):
     return (2 * truth.e + truth.k) / rows, *errors, seconds
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture")
     picture = parser.parse_args().picture

@@ -8,7 +8,9 @@ the median over three seeds, and each score is timed after one call to warm up.
 
 import argparse
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from deeprob.spn.algorithms.inference import log_likelihood
@@ -16,13 +18,16 @@ from deeprob.spn.learning.wrappers import learn_estimator
 from deeprob.spn.structure.leaf import Bernoulli
 
 import treesketch as ts
+from treesketch.ragged import Array
+
+Scorer = Callable[[Array], Array]
 
 
-def fit_treesketch(train, seed):
+def fit_treesketch(train: Array, seed: int) -> Scorer:
     return ts.fit_spn(train, seed=seed, threads=1, progress=False).log_prob
 
 
-def fit_deeprob(train, seed):
+def fit_deeprob(train: Array, seed: int) -> Scorer:
     width = train.shape[1]
     root = learn_estimator(
         train,
@@ -37,12 +42,12 @@ def fit_deeprob(train, seed):
     return lambda rows: log_likelihood(root, rows)
 
 
-def timed(function, *arguments):
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     start = time.process_time()
     return function(*arguments), time.process_time() - start
 
 
-def measure(fit, train, test, seeds):
+def measure(fit: Callable[[Array, int], Scorer], train: Array, test: Array, seeds: int) -> Array:
     """The test loss, the seconds to fit, and the test rows scored per second."""
     runs = []
     for seed in range(seeds):
@@ -53,7 +58,7 @@ def measure(fit, train, test, seeds):
     return np.median(runs, axis=0)
 
 
-def load(folder, name):
+def load(folder: Path, name: str) -> Sequence[Array]:
     if name == "chain":
         generator = np.random.default_rng(0)
         flips = generator.random((110_000, 100)) < [0.5, *[0.12] * 99]
@@ -62,7 +67,7 @@ def load(folder, name):
     return splits["train"], splits["test"]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=["nltcs", "plants", "dna", "baudio"])
