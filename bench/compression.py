@@ -49,9 +49,10 @@ def parameter_count(model: Any) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    folder = parser.parse_args().data
     print("| model | parameters | ε | bytes | ratio | certificate | distance | encode | decode |")
     print("|---" + "|--:" * 8 + "|")
-    for name, model in models(parser.parse_args().data):
+    for name, model in models(folder):
         parameters = parameter_count(model)
         for epsilon in (0.01, 0.1):
             start = time.process_time()

@@ -63,7 +63,7 @@ def _networks(a: Any, b: Any, names: tuple[str, str]) -> tuple[TTNS, TTNS]:
             f"{names[0]} has the columns {listed(ours.columns)} and {names[1]} has "
             f"{listed(theirs.columns)}; fit both on the same columns, in the same order."
         )
-    for column, x, y in zip(ours.columns, ours.labels, theirs.labels, strict=True):
+    for (column, x), y in zip(first.categories.items(), second.categories.values(), strict=True):
         # A network built from bare cores numbers its categories, and matches any labels.
         if x != y and (len(x) != len(y) or tuple(range(len(x))) not in (x, y) or set(x) == set(y)):
             raise ValueError(
