@@ -23,9 +23,13 @@ def packed_bytes(rows: Rows) -> float:
 
 @dataclass(frozen=True)
 class Findings:
-    """What the first pass learns of a block. `occurrences` counts each row's repetitions."""
+    """What the first pass learns of a block.
+
+    `labels` are those that its codes stand for. `occurrences` counts each row's repetitions.
+    """
 
     survey: Survey
+    labels: tuple[Labels | None, ...]
     size: int
     occurrences: int
     weights: WeightSums | None
@@ -34,10 +38,9 @@ class Findings:
 
 @dataclass(frozen=True)
 class Packed:
-    """A block's rows, if they are held, and on the first pass the labels that they are coded by."""
+    """A block's rows, if they are held, and what the first pass found if it made them."""
 
     rows: Rows | None
-    labels: tuple[Labels | None, ...] = ()
     findings: Findings | None = None
 
     def __sizeof__(self) -> int:
@@ -65,24 +68,25 @@ def survey_block(
     rows = survey.absorb(source, last=True)._replace(weights=whole, counts=repeats)
     findings = Findings(
         survey,
+        tuple(survey.labels()),
         source.size,
         source.size if repeats is None else int(repeats.sum()),
         None if whole is None else WeightSums.of(repeats, whole),
         is_kept=packed_bytes(rows) <= allowance,
     )
-    return Packed(rows if findings.is_kept else None, tuple(survey.labels()), findings)
+    return Packed(rows if findings.is_kept else None, findings)
 
 
 def recode_block(schema: Schema, sums: WeightSums | None, packed: Packed) -> Packed:
     """A block that was held, under the whole table's labels and scale."""
     rows = packed.rows
-    assert rows is not None
-    if packed.labels != schema.labels:
+    assert rows is not None and packed.findings is not None
+    if packed.findings.labels != schema.labels:
         reals = iter(() if rows.reals is None else rows.reals)
         parts = [
             # The code past the last label is a missing cell; with no labels that code is 1.
             Part(next(reals)) if labels is None else Part(codes, (*labels, None, None))
-            for codes, labels in zip(rows.codes.unpack(), packed.labels, strict=True)
+            for codes, labels in zip(rows.codes.unpack(), packed.findings.labels, strict=True)
         ]
         coded = schema.encode(Source(schema.kind, schema.columns, schema.dtypes, parts))
         rows = rows._replace(codes=coded.codes, reals=coded.reals)

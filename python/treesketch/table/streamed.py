@@ -130,10 +130,15 @@ def read_streamed(
     sums = reduce(WeightSums.merge, parts).checked() if parts else None
 
     tasks = blocks.map(partial(encode_block, schema, sums), *inputs)
-    held = [i for i, findings in enumerate(each) if findings and findings.is_kept]
-    if held:
-        recoded = blocks.map(partial(recode_block, schema, sums), [surveyed[i] for i in held])
-        for i, task in zip(held, blocks.keep(recoded, "Encoding"), strict=True):
+    stale = []
+    for i, findings in enumerate(each):
+        if findings and findings.is_kept:
+            tasks[i] = surveyed[i]
+            if sums is not None or findings.labels != schema.labels:
+                stale.append(i)
+    if stale:
+        recoded = blocks.map(partial(recode_block, schema, sums), [surveyed[i] for i in stale])
+        for i, task in zip(stale, blocks.keep(recoded, "Encoding"), strict=True):
             tasks[i] = task
     lengths = [findings.size if findings else 0 for findings in each]
     return _without_empty(schema, blocks, tasks, lengths, sums)
