@@ -8,15 +8,23 @@ Every error is ‖p − p*‖ / ‖p*‖, contracted exactly. Tables hold median
 import argparse
 import time
 import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 import charts
 import treesketch as ts
 from born import BornMachine
-from treesketch.sketches import Markov, Neighborhoods, Perturbative
+from treesketch.ragged import Floats, Ints
+from treesketch.sketches import Markov, Neighborhoods, Perturbative, Sketch
+
+Method = Callable[[Ints, int], ts.Model]  # From rows and a seed.
+Scores = tuple[float, float]
 
 SIZES = [2**k for k in (9, 11, 13, 15, 17)]
 PAPER_ROWS = 2**15
@@ -34,20 +42,29 @@ SMALL_TREES = {
 }
 
 
-def dendrimer(generations):
+def dendrimer(generations: int) -> nx.Graph:
     """A centre with three neighbours, from which each generation branches in two."""
     return nx.Graph((max(0, k // 2 - 1), k) for k in range(1, 3 * 2**generations - 2))
 
 
-def sketched(tree, sketch=None, rank=None):
+def sketched(
+    tree: nx.Graph | None, sketch: Sketch | None = None, rank: int | None = None
+) -> Method:
     return lambda rows, seed: ts.fit_ttns(rows, tree, sketch=sketch, rank=rank, seed=seed)
 
 
-def graphical(tree):
+def graphical(tree: nx.Graph) -> Method:
     return lambda rows, _: ts.fit_graphical(rows, tree, smoothing=0)
 
 
-def compare(axis, title, truth, methods, seeds, top=1.5):
+def compare(
+    axis: Axes,
+    title: str,
+    truth: ts.TTNS,
+    methods: Mapping[str, Method],
+    seeds: int,
+    top: float | None = 1.5,
+) -> None:
     """Plots and prints each method's error against N. All of them see the same rows."""
     errors = np.empty((len(methods), len(SIZES), seeds))
     for seed in range(seeds):
@@ -63,7 +80,7 @@ def compare(axis, title, truth, methods, seeds, top=1.5):
     axis.set_ylim(0.8 * errors.min(), top)
 
 
-def trees(seeds):
+def trees(seeds: int) -> Figure:
     """Section 8.1: ten spins on a tree, fitted on that tree and on the path in numerical order."""
     figure, axes = charts.panels(3)
     path = nx.path_graph(10)
@@ -80,7 +97,7 @@ def trees(seeds):
     return figure
 
 
-def recovery(seeds):
+def recovery(seeds: int) -> Figure:
     """Section 4.2: how often Chow-Liu returns exactly the true tree."""
     figure, (axis,) = charts.panels(1, width=5.5)
     sizes = np.round(2 ** np.arange(4, 10.1, 0.5)).astype(int)
@@ -104,7 +121,7 @@ def recovery(seeds):
     return figure
 
 
-def clock(seeds):
+def clock(seeds: int) -> Figure:
     """Section 8.2: four states, coupled to first and second neighbours."""
     figure, axes = charts.panels(2, width=4.2)
     path = nx.path_graph(32)
@@ -130,7 +147,7 @@ def clock(seeds):
     return figure
 
 
-def large(seeds):
+def large(seeds: int) -> Figure:
     """Section 8.3: Ising models on large trees."""
     figure, axes = charts.panels(2, width=4.2)
     cases = {"path, d = 100": nx.path_graph(100), "dendrimer, d = 94": dendrimer(5)}
@@ -146,7 +163,7 @@ def large(seeds):
     return figure
 
 
-def ring(seeds):
+def ring(seeds: int) -> Figure:
     """Section 8.4: a ring of 16 spins, fitted on a path."""
     figure, axes = charts.panels(3)
     path, truth = nx.path_graph(16), ts.spins.ising(nx.cycle_graph(16), 1.0)
@@ -163,13 +180,13 @@ def ring(seeds):
     every_row = 2 * np.indices(true_law.shape).reshape(16, -1).T - 1
     samples = [truth.sample(PAPER_ROWS, seed=seed) for seed in range(seeds)]
 
-    def scores(law):
+    def scores(law: Floats) -> Scores:
         """The expected NLL of a fresh row, and the mutual information between the ends."""
         ends = law.reshape(2, -1, 2).sum(axis=1)
         information = (ends * np.log(ends / np.outer(ends.sum(1), ends.sum(0)))).sum()
         return -true_law.ravel() @ np.log(law.ravel()), information
 
-    def show(name, runs, **style):
+    def show(name: str, runs: list[list[Scores]], **style: Any) -> None:
         """`runs` has the axes (seed, sweep, score)."""
         runs = np.broadcast_to(runs, (len(runs), SWEEPS, 2))
         for axis, values in zip(axes[1:], runs.T, strict=True):
@@ -194,10 +211,16 @@ def ring(seeds):
     return figure
 
 
-def born_runs(samples, valid, rank, start, scores):
+def born_runs(
+    samples: list[Ints],
+    valid: tuple[Ints, ...],
+    rank: int,
+    start: str,
+    scores: Callable[[Floats], Scores],
+) -> list[list[Scores]]:
     """Scores after each sweep. Each run has the learning rate that ends best on `valid`."""
 
-    def train(rows, seed, rate):
+    def train(rows: Ints, seed: int, rate: float) -> tuple[float, list[Scores]]:
         generator = np.random.default_rng(seed)
         draw = generator.random if start == "positive" else generator.standard_normal
         machine, history = BornMachine((rows > 0).astype(int), rank, rate, draw), []
@@ -212,7 +235,7 @@ def born_runs(samples, valid, rank, start, scores):
     ]
 
 
-def bound(seeds):
+def bound(seeds: int) -> None:
     """The worst error of many fits, and the rows that Theorem 30 asks for to promise as much."""
     trials = 20 * seeds
     cases = {f"path, d = {width}": nx.path_graph(width) for width in (4, 8, 16)}

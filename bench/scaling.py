@@ -18,17 +18,29 @@ import tempfile
 import time
 import timeit
 import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
+from matplotlib.figure import Figure
 
 import charts
 import treesketch as ts
+from treesketch.ragged import Array, Floats
 from treesketch.runtime import using_threads
-from treesketch.sketches import Auto, Markov, Perturbative
+from treesketch.sketches import Auto, Markov, Perturbative, Sketch
+from treesketch.table import Column
+
+Edge = tuple[Column, Column]
+Ranks = int | dict[Edge, int]
+Clock = Callable[[], float]
+Work = Callable[[Array], object]
+Measurement = tuple[float, float, ts.TTNS | None]
+Study = Mapping[str, Any]  # `model`, `sketches` and whatever else FILE defines.
 
 BASE = {"columns": 100, "rows": 2**16, "rank": 2, "threads": 1}
 # What each sweep varies, and how its base differs from the common one.
@@ -42,21 +54,21 @@ WANTED_ERROR = 0.1
 THREADED_ROWS = 2**20
 
 
-def model(columns, rank):
+def model(columns: int, rank: int) -> ts.TTNS:
     """A Potts chain with `rank` states. With two it is the paper's Ising path, at β = 0.5."""
     transitions = np.tanh(0.5) * np.eye(rank) + (1 - np.tanh(0.5)) / rank
     return ts.spins.pairwise({(k, k + 1): transitions for k in range(columns - 1)})
 
 
-def sketches(rank):
+def sketches(rank: int) -> dict[str, Sketch]:
     return {"Markov": Markov(), "perturbative": Perturbative(2 * rank, 1.0), "Auto": Auto()}
 
 
-def peak_megabytes():
+def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
-def measure(work, file, threads, clock):
+def measure(work: Work, file: str, threads: int, clock: Clock) -> Measurement:
     """The least of up to five times of work(rows), the memory that it took, and its model."""
     rows = np.load(file)
     before = peak_megabytes()
@@ -70,7 +82,9 @@ def measure(work, file, threads, clock):
     return min([first, *again]), memory, result if isinstance(result, ts.TTNS) else None
 
 
-def isolated(rows, works, threads=1, clock=time.process_time):
+def isolated(
+    rows: Array, works: Iterable[Work], threads: int = 1, clock: Clock = time.process_time
+) -> Iterator[Measurement]:
     """Yields `measure` of each work, from a process that has done nothing else."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([])  # A process forked with the library loaded has one thread.
@@ -81,21 +95,23 @@ def isolated(rows, works, threads=1, clock=time.process_time):
                 yield pool.submit(measure, work, file.name, threads, clock).result()
 
 
-def fit(rows, edges, sketch, ranks):
+def fit(rows: Array, edges: list[Edge], sketch: Sketch, ranks: Ranks) -> ts.TTNS:
     """The paper's sketches get the true ranks; Auto gets none."""
     return ts.fit_ttns(rows, edges, sketch=sketch, rank=None if sketch == Auto() else ranks)
 
 
-def true_ranks(truth):
+def true_ranks(truth: ts.TTNS) -> Ranks:
     ranks = truth.truncate(tolerance=1e-10).ranks
     return max(ranks.values()) if len(set(ranks.values())) == 1 else dict(ranks)
 
 
-def sample_as_many(truth, rows):
+def sample_as_many(truth: ts.TTNS, rows: Array) -> Array:
     return truth.sample(len(rows), seed=0)
 
 
-def measure_all(study, columns, rows, rank, threads, clock=time.process_time):
+def measure_all(
+    study: Study, columns: int, rows: int, rank: int, threads: int, clock: Clock = time.process_time
+) -> dict[str, tuple[float, float, float]]:
     """For each job, its MEASURES."""
     truth = study["model"](columns, rank)
     known = {"edges": list(truth.ranks), "ranks": true_ranks(truth)}
@@ -108,18 +124,18 @@ def measure_all(study, columns, rows, rank, threads, clock=time.process_time):
     }
 
 
-def exponent(x, y):
+def exponent(x: Sequence[int], y: Array) -> float:
     """The slope on logarithmic axes through the last three points, past the fixed costs."""
     x, y = (np.log(values[y > 0][-3:]) for values in (np.asarray(x), y))
     return np.polyfit(x, y, 1)[0] if len(x) > 1 else np.nan
 
 
-def print_line(job, name, values, slope):
+def print_line(job: str, name: str, values: Floats, slope: float) -> None:
     if not np.isnan(values).all():  # A query has no error.
         print(f"  {job:14}{name:20}", *(f"{value:9.3g}" for value in values), f"{slope:9.2f}")
 
 
-def sweeps(study):
+def sweeps(study: Study) -> Figure:
     figure, axes = charts.panels(len(SWEEPS), len(MEASURES), width=3, sharex="col")
     for column, (varied, (values, base)) in zip(axes.reshape(3, -1).T, SWEEPS.items(), strict=True):
         fixed = {name: value for name, value in (BASE | base).items() if name != varied}
@@ -142,7 +158,7 @@ def sweeps(study):
     return figure
 
 
-def threads(study):
+def threads(study: Study) -> Figure:
     """Elapsed time, which means nothing unless the machine is idle."""
     counts = [2**k for k in range((os.cpu_count() or 1).bit_length())]
     cases = (BASE | {"rows": THREADED_ROWS, "threads": count} for count in counts)
@@ -159,7 +175,7 @@ def threads(study):
     return figure
 
 
-def rows_for_error(truth, sketch):
+def rows_for_error(truth: ts.TTNS, sketch: Sketch) -> int:
     """Follows the error's 1/√N law until its mean square over the seeds is the wanted one."""
     rows, edges, ranks = 200 * len(truth.columns), list(truth.ranks), true_ranks(truth)
     seeds = max(2, 500 // len(truth.columns))  # The error varies less as the columns grow.
@@ -170,7 +186,7 @@ def rows_for_error(truth, sketch):
     return rows
 
 
-def needed(study):
+def needed(study: Study) -> Figure:
     """The rows that an error of 0.1 takes, and those that Theorem 30 asks for at ε = 0.1."""
     widths, rank = [10, 30, 100, 300, 1000], BASE["rank"]
     truths, chosen = [study["model"](width, rank) for width in widths], study["sketches"](rank)
@@ -188,16 +204,16 @@ def needed(study):
     return figure
 
 
-def fit_sample_and_score(rows, edges):
+def fit_sample_and_score(rows: Array, edges: list[Edge]) -> None:
     fitted = fit(rows, edges, Markov(), 2)
     assert np.isfinite(fitted.log_prob(fitted.sample(100, seed=0))).all()
 
 
-def find_the_path(rows):
+def find_the_path(rows: Array) -> None:
     assert nx.utils.edges_equal(ts.chow_liu(rows).edges, nx.path_graph(rows.shape[1]).edges)
 
 
-def large(_study):
+def large(_study: Study) -> None:
     """Two jobs on the default model, on one thread."""
     path = [(k, k + 1) for k in range(99_999)]
     cases = {

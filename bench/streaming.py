@@ -11,6 +11,7 @@ import os
 import resource
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,9 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import treesketch as ts
+from treesketch.ragged import Floats, Ints
+
+Table = Ints | da.Array
 
 COLUMNS = 100
 CHUNK_ROWS = 500_000
@@ -33,32 +37,34 @@ FITS = {
 }
 
 
-def write_rows(file, chunks):
+def write_rows(file: Path, chunks: int) -> None:
     truth = ts.spins.ising(nx.power(PATH, 2), beta=0.3, tree=PATH)
     rows = np.lib.format.open_memmap(file, "w+", np.int8, (chunks * CHUNK_ROWS, COLUMNS))
     rows.reshape(chunks, CHUNK_ROWS, COLUMNS)[:] = truth.sample(CHUNK_ROWS, seed=0).copy(order="C")
     rows.flush()
 
 
-def read_chunk(file, block_id):
+def read_chunk(file: str, block_id: tuple[int, ...]) -> Ints:
     start = block_id[0] * CHUNK_ROWS
     return np.asarray(np.load(file, mmap_mode="r")[start : start + CHUNK_ROWS])
 
 
-def lazy_rows(file, chunks):
+def lazy_rows(file: Path, chunks: int) -> da.Array:
     shape, empty = ((CHUNK_ROWS,) * chunks, (COLUMNS,)), np.empty((0, 0), np.int8)
     return da.map_blocks(read_chunk, str(file), chunks=shape, meta=empty)
 
 
-def peak_bytes():
+def peak_bytes() -> int:
     """The most that this process has held since it started, mapped pages of files included."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def timed(client, fit, data, repeats):
+def timed(
+    client: Client, fit: Callable[[Table], ts.Model], data: Table, repeats: int
+) -> tuple[ts.Model, float, float]:
     """The model, and the least wall and CPU seconds. CPU time counts the workers' too."""
 
-    def clocks():
+    def clocks() -> Floats:
         workers = sum(client.run(time.process_time).values())
         return np.array([time.perf_counter(), time.process_time() + workers])
 
@@ -70,7 +76,7 @@ def timed(client, fit, data, repeats):
     return model, *np.min(times, axis=0)
 
 
-def compare(client, file, chunks, repeats):
+def compare(client: Client, file: Path, chunks: int, repeats: int) -> None:
     mapped, lazy = np.load(file, mmap_mode="r"), lazy_rows(file, chunks)
     cases = [
         ("array in memory", None, 1000),
@@ -95,7 +101,7 @@ def compare(client, file, chunks, repeats):
             print(f"{source:<22}{name:<19}{wall:7.2f}{cpu:7.2f}  {rates}{peak:>16}")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=4)
     parser.add_argument("--repeats", type=int, default=3)
