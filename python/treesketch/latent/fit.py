@@ -76,7 +76,7 @@ def fit_latent(
     generator = fit_generator(seed)
     watch = Stopwatch()
     with using_threads(threads):
-        with watch.stage("read"):
+        with watch.stage("reading"):
             dataset = read_dataset(
                 data, categories, counts, weights, valid=valid, progress=progress
             )

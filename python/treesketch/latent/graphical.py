@@ -39,7 +39,7 @@ def fit_graphical(
     fit_generator(seed)
     watch = Stopwatch()
     with using_threads(threads):
-        with watch.stage("read"):
+        with watch.stage("reading"):
             dataset = read_dataset(data, categories, counts, weights, progress=progress)
         schema = dataset.schema
         with watch.stage("tree"):

@@ -85,13 +85,13 @@ def fit_spn(
         )
     with using_threads(threads):
         if structure is None:
-            with fit.watch.stage("read"):
+            with fit.watch.stage("reading"):
                 real = () if continuous is None else None if continuous is False else continuous
                 dataset = read_dataset(
                     data, categories, counts, weights, continuous=real, progress=progress
                 )
             return fit.learn_structure(dataset, trees, min_rows)
-        with fit.watch.stage("read"):
+        with fit.watch.stage("reading"):
             dataset = read_for_structure(data, structure, categories, counts, weights)
         if warm_start:
             _check_label_order(structure, dataset)
