@@ -101,7 +101,7 @@ def test_chow_liu_matches(chain, cache):
 
 
 def test_latent_fit_passes_over_all_rows(chain, monkeypatch):
-    monkeypatch.setattr("treesketch.latent.fit.sample_size", lambda width: 1024)
+    monkeypatch.setattr("treesketch.latent.fit.most_rows", lambda width: 1024)
     valid = chain[2500:].copy()
     valid[0, 0] = 7
     wanted = ts.fit_latent(chain[:2500], states=2, valid=valid)
