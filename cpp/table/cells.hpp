@@ -56,6 +56,16 @@ inline constexpr std::uint8_t kNanByte = 0x80;
 
 // Memory that a later tile will read.
 struct Ahead {
+  // Splits off the first `count` bytes.
+  TREESKETCH_INLINE Ahead take(Index count) {
+    data += count;
+    bytes -= count;
+    return {data - count, count};
+  }
+  TREESKETCH_INLINE void fetch() const {
+    for (Index line = 0; line < bytes; line += 64) __builtin_prefetch(data + line, 0, 2);
+  }
+
   const char* data;
   Index bytes;
 };

@@ -122,10 +122,6 @@ TREESKETCH_INLINE void transpose(const Byte* from, Index stride, Byte* tile) {
   for (int i = 0; i < 16; ++i) simd::store(tile + i * kTileRows, lines[i]);
 }
 
-TREESKETCH_INLINE void fetch(const char* from, Index bytes) {
-  for (Index line = 0; line < bytes; line += 64) __builtin_prefetch(from + line, 0, 2);
-}
-
 template <class T>
 bool load_typed(const Cells& cells, Index rows, Ahead ahead, Byte* tile) {
   constexpr Index kSize = sizeof(T);
@@ -135,7 +131,7 @@ bool load_typed(const Cells& cells, Index rows, Ahead ahead, Byte* tile) {
     const Index share = ahead.bytes / (kTileRows / kBytes);
     for (; done + kBytes <= rows; done += kBytes) {
       const char* from = cells.data + done * cells.row_stride;
-      fetch(ahead.data + done / kBytes * share, share);
+      ahead.take(share).fetch();
       if constexpr (kSize == 1) {
         transpose(reinterpret_cast<const Byte*>(from), cells.row_stride, tile + done);
       } else {
@@ -152,7 +148,7 @@ bool load_typed(const Cells& cells, Index rows, Ahead ahead, Byte* tile) {
     const char* from = cells.data + done * cells.row_stride + column * cells.column_stride;
     Byte* to = tile + column * kTileRows + done;
     if (cells.row_stride == kSize && rows == kTileRows)
-      fetch(from + 2 * kTileRows * kSize, kTileRows * kSize);
+      Ahead{from + 2 * kTileRows * kSize, kTileRows * kSize}.fetch();
     narrower.column(from, cells.row_stride, rows - done, to);
   }
   return narrower.kept_all();

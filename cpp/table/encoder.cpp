@@ -161,8 +161,13 @@ Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
                                std::uint8_t* tile) {
     Cells cells = strip.cells;
     cells.data += first_row * cells.row_stride;
-    const bool in_bytes = load(cells, lesser(kTileRows, rows - first_row), ahead, tile);
+    // Requests stall once too many are in flight, so they are spread over loading and packing,
+    // in about the proportion of the time that each takes.
+    const Ahead early = ahead.take(ahead.bytes / (cells.type <= CellType::i8 ? 5 : 2));
+    const Index each = ahead.bytes / (cells.columns - strip.overlap);
+    const bool in_bytes = load(cells, lesser(kTileRows, rows - first_row), early, tile);
     for (int i = strip.overlap; i < cells.columns; ++i) {
+      ahead.take(each).fetch();
       const int column = strip.first_column + i;
       const Alphabet& alphabet = alphabets_[alphabet_of_[column]];
       if (in_bytes && pack(tile + i * kTileRows, alphabet.bytes(cells.type != CellType::u8),
