@@ -32,8 +32,8 @@ struct Dependence {
 
 // Height and Width are fixed sizes, or 0 to take them from the arguments.
 template <int Height = 0, int Width = 0>
-Dependence dependence(const double* terms, const double* table, Index height, Index width,
-                      Index stride) {
+inline Dependence dependence(const double* terms, const double* table, Index height, Index width,
+                             Index stride) {
   if constexpr (Height > 0) {
     height = Height;
     width = Width;

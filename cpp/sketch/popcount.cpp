@@ -21,22 +21,25 @@ class Side {
     for (Index group = first; group < last; ++group) {
       const bool implied = std::ranges::none_of(
           job.groups[group], [&](int column) { return job.codes.has_missing(column); });
-      parts_.push_back({feature_count(job.codes.sizes(), job.groups[group]), implied});
-      features += parts_.back().features;
-      counted += parts_.back().features - implied;
+      const Index count = feature_count(job.codes.sizes(), job.groups[group]);
+      const bool is_plane = implied && job.groups.length(group) == 1 && count == 2;
+      parts_.push_back({count, implied, is_plane});
+      features += count;
+      counted += count - implied;
+      built_ += is_plane ? 0 : count;
     }
   }
 
   const Word* const* build(Index first_word, Index words) {
     const auto build_group = TREESKETCH_KERNEL(build_indicators);
     const CodesView& codes = job_.codes.view();
-    Word* next = storage_.reserve((1 + features) * words);
+    Word* next = storage_.reserve(built_ * words);
     build_group(codes, nullptr, 0, first_word, words, next);
     strings_.assign(1, next);
     next += words;
     for (std::size_t i = 0; i < parts_.size(); ++i) {
       const auto group = job_.groups[first_ + i];
-      if (parts_[i].implied && group.size() == 1 && parts_[i].features == 2) {
+      if (parts_[i].is_plane) {
         strings_.push_back(codes.plane(group[0], 0) + first_word);
         continue;
       }
@@ -53,7 +56,7 @@ class Side {
   void expand(const double* from, Index width, double* to) const {
     const double* constant = from;
     from += width;
-    for (const auto& [count, implied] : parts_) {
+    for (const auto& [count, implied, is_plane] : parts_) {
       for (Index j = 0; implied && j < width; ++j) to[j] += constant[j];
       for (Index feature = implied; feature < count; ++feature, from += width) {
         for (Index j = 0; j < width; ++j) to[feature * width + j] += from[j];
@@ -70,9 +73,11 @@ class Side {
   struct Part {
     Index features;
     bool implied;
+    bool is_plane;  // its one string is a binary column's own
   };
   const CountingJob& job_;
   Index first_;
+  Index built_ = 1;
   std::vector<Part> parts_;
   std::vector<const Word*> strings_;
   Buffer<Word> storage_;

@@ -10,8 +10,17 @@
 namespace treesketch {
 namespace {
 
-constexpr Index kBlockRows = 128;
+// Long blocks repay the reading of each core; short ones hold fewer messages.
+constexpr Index kLongBlock = 256;
+constexpr Index kShortBlock = 64;
+constexpr Index kCachedMessages = 1 << 20;
 constexpr Index kMostChunks = 16;
+
+// A block's messages.
+struct Kept {
+  double* data;
+  Index rows;
+};
 
 // One message for each edge: where a block keeps it, and the matrices that make it.
 struct Flow {
@@ -44,8 +53,8 @@ struct Flow {
     }
   }
 
-  Lines lines(const Buffer<double>& kept, int edge) const {
-    return {kept.data() + places[edge] * kBlockRows, widths[edge], padded(widths[edge])};
+  Lines lines(Kept kept, int edge) const {
+    return {kept.data + places[edge] * kept.rows, widths[edge], padded(widths[edge])};
   }
 
   std::vector<int> widths;
@@ -82,7 +91,7 @@ class Sketcher {
     }
   }
 
-  void add_block(Block& block, const Buffer<double>& kept, double* sums) const {
+  void add_block(Block& block, Kept kept, double* sums) const {
     const Tree& tree = shapes.tree;
     std::vector<Lines> lines;
     // The messages that arrive at a node along every edge but `open`.
@@ -137,17 +146,18 @@ RecursiveSums sketch_recursively(const Codes& codes, const double* weights, cons
   }
   Sketcher sketcher(left, right, gram_step);
   Buffer<double> sums(sketcher.places.back());
+  const Index block_rows = sketcher.room * kLongBlock <= kCachedMessages ? kLongBlock : kShortBlock;
   const Index chunk_rows =
-      round_up(greater(ceil_div(codes.rows(), kMostChunks), 8 * kBlockRows), kBlockRows);
+      round_up(greater(ceil_div(codes.rows(), kMostChunks), 4 * kLongBlock), block_rows);
   std::vector<Buffer<double>> kept(thread_count());
   parallel_sum(ceil_div(codes.rows(), chunk_rows), 0.1 * codes.rows() * sums.size(), sums.data(),
                sums.size(), [&](Index chunk, int worker, double* partial) {
-                 Block block(codes, weights, kBlockRows);
-                 kept[worker].reserve(sketcher.room * kBlockRows);
+                 Block block(codes, weights, block_rows);
+                 const Kept messages{kept[worker].reserve(sketcher.room * block_rows), block_rows};
                  const Index last = lesser((chunk + 1) * chunk_rows, codes.rows());
-                 for (Index row = chunk * chunk_rows; row < last; row += kBlockRows) {
-                   block.move_to(row, lesser(row + kBlockRows, last));
-                   sketcher.add_block(block, kept[worker], partial);
+                 for (Index row = chunk * chunk_rows; row < last; row += block_rows) {
+                   block.move_to(row, lesser(row + block_rows, last));
+                   sketcher.add_block(block, messages, partial);
                    poll_interrupt();
                  }
                });

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _TILE_FEATURES = 256
 # The counts held at once. A pass over rows in memory is cheap, and one over a stream is not.
-_CELLS_IN_MEMORY = 2**19
+_CELLS_IN_MEMORY = 2**18
 _CELLS_STREAMED = 2**23
 
 

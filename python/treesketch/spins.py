@@ -9,15 +9,17 @@ import numpy as np
 
 from treesketch import _core
 from treesketch.arguments import real_number, whole_number
-from treesketch.cores import require_room, signed_total
+from treesketch.cores import require_room, signed_total, tensor_entries
 from treesketch.counting import group_sizes
-from treesketch.ragged import Floats, Ragged
+from treesketch.ragged import Floats, Ints, Ragged
 from treesketch.table import Labels, Schema
 from treesketch.table.labels import MAX_CATEGORIES, in_order
 from treesketch.tree import Tree, edge_list
 from treesketch.ttns import TTNS
 
 __all__ = ["clock", "ising", "pairwise"]
+
+_SMALL_CORE = 2**11
 
 Factors = list[tuple[tuple[int, ...], Floats]]
 
@@ -28,7 +30,7 @@ def ising(graph: Any, beta: float, tree: Any = None) -> TTNS:
     Edge weights are not read: `pairwise` takes unequal couplings.
 
     The columns are the sorted nodes, and samples are int8. `tree` is the network's; by default a
-    depth-first spanning tree of the graph. Ranks grow with the edges that cross each of its own.
+    depth-first spanning tree, or a path if that is smaller. Ranks grow with the edges that cross.
 
     >>> ising([(0, 1)], beta=0.5).to_dense().round(3)
     array([[0.366, 0.134],
@@ -92,9 +94,9 @@ def _network(
     factors = [
         (tuple(schema.position(k, "graph") for k in nodes), factor) for nodes, factor in named
     ]
-    tree = _spanning_tree(len(columns), factors) if graph is None else Tree.of_graph(graph, schema)
-    carried, applied = _route(tree, factors)
     sizes = schema.sizes
+    tree = _narrow_tree(sizes, factors) if graph is None else Tree.of_graph(graph, schema)
+    carried, applied = _route(tree, factors)
     ranks = group_sizes(Ragged.of_lists(carried), sizes)
     require_room(tree, schema, ranks[tree.bonds.values], "the exact core")
 
@@ -123,17 +125,29 @@ def _network(
     return TTNS._of(schema, tree, _core.Tensors(tree.parents, sizes, lengths, lengths, values))
 
 
-def _spanning_tree(size: int, factors: Factors) -> Tree:
-    """Depth first and in column order, which lays a ring or a banded graph on its path."""
+def _narrow_tree(sizes: Ints, factors: Factors) -> Tree:
+    """Depth first and in column order, which lays a ring or a banded graph on its path.
+
+    That folds a ladder or a strip in two, so a path in order of least bandwidth is tried as well.
+    """
     import networkx as nx
 
+    def entries(tree: Tree) -> float:
+        ranks = group_sizes(Ragged.of_lists(_route(tree, factors)[0]), sizes)
+        return float(tensor_entries(tree, sizes, ranks[tree.bonds.values]).sum())
+
+    size = len(sizes)
     graph: nx.Graph[int] = nx.empty_graph(size)
     graph.add_edges_from(
         sorted((min(nodes), max(nodes)) for nodes, _ in factors if len(nodes) == 2)
     )
     forest = list(nx.dfs_edges(graph))
     roots = sorted(set(range(size)) - {child for _, child in forest})
-    return Tree.of_edges(size, [*forest, *itertools.pairwise(roots)])
+    tree = Tree.of_edges(size, [*forest, *itertools.pairwise(roots)])
+    if len(forest) + 1 >= graph.number_of_edges() or entries(tree) <= _SMALL_CORE * size:
+        return tree
+    banded = Tree.of_edges(size, itertools.pairwise(nx.utils.cuthill_mckee_ordering(graph)))
+    return min(tree, banded, key=entries)
 
 
 def _route(tree: Tree, factors: Factors) -> tuple[list[list[int]], list[Factors]]:

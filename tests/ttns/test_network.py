@@ -257,3 +257,13 @@ def test_the_marginal_of_one_site_of_a_lattice():
 def test_categories_of_bare_cores_must_be_a_mapping():
     with pytest.raises(TypeError, match="categories is 2"):
         ts.TTNS([(0, 1)], [np.eye(2), np.eye(2)], categories=2)
+
+
+def test_a_long_ladder_gets_a_narrow_tree():
+    ladder = ts.spins.ising(nx.ladder_graph(40), 0.4)
+    assert max(ladder.ranks.values()) <= 8
+    spins = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+    rung = np.exp(0.4 * spins.prod(axis=1))
+    transfer = np.exp(0.4 * spins @ spins.T) * rung
+    total = (rung @ np.linalg.matrix_power(transfer, 39)).sum()
+    assert ladder.log_prob(np.ones(80))[0] == pytest.approx(0.4 * 118 - np.log(total))

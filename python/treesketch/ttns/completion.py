@@ -5,6 +5,7 @@ the model so far, and the model refitted, until the draws carry the dependencies
 """
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -62,4 +63,8 @@ class Completed:
 
 
 def _on_completed(function: Callable[[Rows], Result], model: TTNS, seed: int, rows: Rows) -> Result:
-    return function(model._complete(rows, seed) if rows.codes.any_missing else rows)
+    if not rows.codes.any_missing:
+        return function(rows)
+    # Draws go by row number, so each block needs a stream of its own.
+    own = zlib.crc32(rows.codes.take(np.arange(min(rows.size, 64))).unpack())
+    return function(model._complete(rows, seed ^ own))
