@@ -66,5 +66,5 @@ def _on_completed(function: Callable[[Rows], Result], model: TTNS, seed: int, ro
     if not rows.codes.any_missing:
         return function(rows)
     # Draws go by row number, so each block needs a stream of its own.
-    own = zlib.crc32(rows.codes.take(np.arange(min(rows.size, 64))).unpack())
+    own = zlib.crc32(rows.codes.take(np.arange(min(rows.size, 64))).unpack().tobytes())
     return function(model._complete(rows, seed ^ own))
