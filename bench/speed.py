@@ -11,6 +11,7 @@ import importlib.util
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -247,6 +248,19 @@ def best_seconds(call: Call, clock: Callable[[], float]) -> float:
     return min(times)
 
 
+def peak_megabytes(call: Call) -> float:
+    """How far a call raises the resident memory, its result included. Linux only."""
+
+    def read(field: str) -> float:
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = read("VmRSS")
+    call()
+    return read("VmHWM") - before
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -260,11 +274,11 @@ def main() -> None:
     warnings.simplefilter("ignore", ts.RankWarning)
 
     headings = [f"ms, {threads} thread{'s' * (threads > 1)}" for threads in options.threads]
-    print("| job |", " | ".join([*headings, "NumPy, ms", "peer, ms"]), "|")
-    print("|---|" + "--:|" * (len(headings) + 2))
+    print("| job |", " | ".join([*headings, "NumPy, ms", "peer, ms", "peak MB"]), "|")
+    print("|---|" + "--:|" * (len(headings) + 3))
     for suite, jobs in suites(options.scale).items():
         for job in jobs() if suite in (options.only or [suite]) else ():
-            ours = []
+            ours, peak = [], peak_megabytes(job.ours)
             for threads in options.threads:
                 with threadpool_limits(threads):
                     ours.append(best_seconds(job.ours, clock))
@@ -272,7 +286,7 @@ def main() -> None:
                 others = [call and best_seconds(call, clock) for call in (job.numpy, job.peer)]
             cells = [f"{1e3 * seconds:.4g}" for seconds in ours]
             cells += [f"{1e3 * s:.4g} ({s / ours[0]:.1f}x)" if s else "" for s in others]
-            print("|", " | ".join([job.name, *cells]), "|", flush=True)
+            print("|", " | ".join([job.name, *cells, f"{peak:.0f}"]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -55,6 +55,32 @@ Codes pack(const Array<int>& sizes, const Array<Code>& values) {
       [&] { return Codes::pack_all(as_vector(sizes), values.shape(1), values.data()); });
 }
 
+// Pickles hold the planes as they are, so that Dask moves and spills a bit a cell, not a byte.
+py::tuple planes_of(const Codes& codes) {
+  const CodesView& view = codes.view();
+  const Array<Word> values(view.first_plane[view.columns] * view.stride, view.code_planes);
+  const Array<Word> missing(codes.any_missing() ? view.columns * view.stride : 0,
+                            view.missing_planes);
+  return py::make_tuple(to_array(codes.sizes()), view.rows, values, missing);
+}
+
+Codes from_planes(const py::tuple& state) {
+  const auto [sizes, rows, values, missing] =
+      state.cast<std::tuple<Array<int>, Index, Array<Word>, Array<Word>>>();
+  Codes codes(as_vector(sizes), rows);
+  const CodesView& view = codes.view();
+  require(values.size() == view.first_plane[view.columns] * view.stride &&
+              (missing.size() == 0 || missing.size() == view.columns * view.stride),
+          "the planes do not fit the sizes");
+  std::ranges::copy(as_span(values), view.code_planes);
+  std::ranges::copy(as_span(missing), view.missing_planes);
+  for (int column = 0; missing.size() > 0 && column < view.columns; ++column) {
+    view.has_missing[column] =
+        std::any_of(view.missing(column), view.missing(column + 1), std::identity());
+  }
+  return codes;
+}
+
 }  // namespace
 
 void register_table(py::module_& module) {
@@ -78,11 +104,7 @@ void register_table(py::module_& module) {
            [](const Codes& codes, const Array<Index>& rows) {
              return without_gil([&] { return codes.take(as_span(rows)); });
            })
-      .def(py::pickle(
-          [](const Codes& codes) { return py::make_tuple(to_array(codes.sizes()), unpack(codes)); },
-          [](const py::tuple& state) {
-            return pack(state[0].cast<Array<int>>(), state[1].cast<Array<Code>>());
-          }));
+      .def(py::pickle(&planes_of, &from_planes));
 
   using Spelling = std::pair<std::vector<Index>, std::vector<int>>;
   py::class_<Encoder>(module, "Encoder")

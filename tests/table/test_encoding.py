@@ -1,5 +1,7 @@
 """Numeric buffers of every type and layout against NumPy's own sorting."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -68,6 +70,11 @@ def test_packing_and_taking_keep_every_code(size, level):
     codes = _core.Codes(np.full(3, size), values)
     np.testing.assert_array_equal(codes.unpack(), values)
     np.testing.assert_array_equal(codes.take(picked).unpack(), values[:, picked])
+    values[1] %= size
+    for table in (values, values % size):
+        copy = pickle.loads(pickle.dumps(_core.Codes(np.full(3, size), table)))
+        np.testing.assert_array_equal(copy.unpack(), table)
+        assert copy.has_missing == (table == size).any(axis=1).tolist()
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i8", "f4", "U1", "O"])

@@ -92,7 +92,7 @@ def fit_spn(
                 )
             return fit.learn_structure(dataset, trees, min_rows)
         with fit.watch.stage("reading"):
-            dataset = read_for_structure(data, structure, categories, counts, weights)
+            dataset = read_for_structure(data, structure, categories, counts, weights, progress)
         if warm_start:
             _check_label_order(structure, dataset)
         return fit.learn_parameters(dataset, structure._network, 0 if warm_start else restarts)

@@ -19,6 +19,7 @@ def read_for_structure(
     categories: Categories = None,
     counts: Any = None,
     weights: Any = None,
+    progress: bool | None = None,
 ) -> Dataset:
     """The data under the structure's labels or, where it has others, under its own."""
     sizes = network_of("structure", structure).sizes.tolist()
@@ -31,12 +32,14 @@ def read_for_structure(
     else:
         declared = categories
     try:
-        dataset = read_dataset(data, declared, counts, weights, continuous=real)
+        dataset = read_dataset(data, declared, counts, weights, continuous=real, progress=progress)
     except ValueError:
         if any(labels != tuple(range(len(labels))) for labels in inherited.values()):
             raise
         # A network built by hand only numbers its categories, so any labels may stand for them.
-        dataset = read_dataset(data, categories, counts, weights, continuous=real)
+        dataset = read_dataset(
+            data, categories, counts, weights, continuous=real, progress=progress
+        )
     for name, found, size in zip(names, variable_sizes(dataset.schema), sizes, strict=True):
         if found != size:
             raise ValueError(
