@@ -192,7 +192,7 @@ void sweep_up<simd::kLevel>(const SweepBatch& batch, double* log_probs) {
 template <>
 void sweep_down<simd::kLevel>(const SweepBatch& batch, const std::uint8_t* wanted,
                               const double* log_probs) {
-  double possible[64];
+  double possible[64] = {};
   for (int row = 0; row < batch.count; ++row) possible[row] = log_probs[row] > -__builtin_inf();
   const Spare spare(batch);
   for (int i = 0; i < batch.tree.count; ++i) {

@@ -16,7 +16,7 @@ TREESKETCH_INLINE Vector<T> load_codes(const CodesView& codes, int column, Index
   Vector<T> lanes{};
   for (int bit = 0; bit < codes.bits(column); ++bit) {
     lanes |= lanes_from_bits<T>(codes.plane(column, bit)[word] >> shift) &
-             splat(static_cast<T>(1 << bit));
+             splat(static_cast<T>(Word{1} << bit));
   }
   if (codes.has_missing[column]) {
     lanes |= lanes_from_bits<T>(codes.missing(column)[word] >> shift) &
