@@ -234,3 +234,12 @@ def test_a_rank_warning_points_at_the_callers_line(sketch):
     with pytest.warns(ts.RankWarning) as caught:
         ts.fit_ttns(coins, sketch=sketch, rank=2)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_few_rows_of_rare_values_end_at_the_graphical_model_or_better(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(3200, 3)) @ rng.normal(size=(3, 20)) > 4 * rng.random(20)
+    train, test = rows[:200], rows[200:]
+    tree_model = ts.fit_graphical(train).log_prob(test).mean()
+    assert ts.fit_ttns(train).log_prob(test).mean() >= tree_model - 1e-9

@@ -7,6 +7,8 @@ from treesketch.ragged import Ints, Ragged, starts_of
 from treesketch.tree import Tree
 
 _SCALING_ROUNDS = 20
+# The rule needs margins that are near normal.
+_LEAST_PER_CATEGORY = 100
 _MOST_SCALED_CELLS = 2**21
 _NEGLIGIBLE_SHRINKAGE = 0.05
 
@@ -32,7 +34,8 @@ def smoothed_counts(tree: Tree, sizes: Ints, counts: Ragged, backoff: float | No
 
     distance = (totals * (margins - uniform) ** 2 / uniform).sum()
     freedom = int((sizes - 1).sum()) - 2
-    if freedom > _NEGLIGIBLE_SHRINKAGE * distance and len(cells) <= _MOST_SCALED_CELLS:
+    applies = seen.min() >= _LEAST_PER_CATEGORY and len(cells) <= _MOST_SCALED_CELLS
+    if applies and freedom > _NEGLIGIBLE_SHRINKAGE * distance:
         margins += freedom / max(distance, freedom) * (uniform - margins)
         of_parents = np.append(margins, 1.0)[parents]  # The root's parent is the one at the end.
         for _ in range(_SCALING_ROUNDS):

@@ -31,6 +31,8 @@ _BUDGETS = (Budget(16, 4), Budget(64, 12))
 _MARGINS = (1.0, 1.4, 2.0, 3.0, 4.5)
 _FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6)
 _BACKOFFS = (1.0, 0.2)
+# Backing off gains a little on most rows and loses much on rare ones, which few rows would hide.
+_LEAST_FOR_BACKOFF = 200
 _MOST_ANALYSED = 128
 # The gains, in standard errors, that it takes to leave the tree's own model and then its rival.
 _CONFIDENCE = 2.5
@@ -142,10 +144,9 @@ def _tree_model(dataset: Dataset, tree: Tree, counts: Ragged, backoff: float | N
 
 def _baseline(training: Dataset, tree: Tree, held_out: Rows) -> Baseline:
     """With add-one smoothing, as in `fit_graphical`, unless backing off is clearly better."""
+    backoffs = (None, *_BACKOFFS) if held_out.mass >= _LEAST_FOR_BACKOFF else (None,)
     counts = edge_counts(training, tree)
-    guards = {
-        backoff: _tree_model(training, tree, counts, backoff) for backoff in (None, *_BACKOFFS)
-    }
+    guards = {backoff: _tree_model(training, tree, counts, backoff) for backoff in backoffs}
     options = [
         Baseline(key, guard, guard.law.log_prob(held_out.codes)) for key, guard in guards.items()
     ]
