@@ -2,7 +2,7 @@
 
     python bench/streaming.py [--gigabytes 4] [--repeats 3] [--folder DIR]
 
-The rows are 500,000 samples of 100 int8 spins, repeated. The file is written to a temporary
+The rows are 1,000,000 samples of 100 int8 spins, repeated. The file is written to a temporary
 folder, and deleted at the end. It stays in the page cache, so the times are not the disk's.
 """
 
@@ -26,7 +26,7 @@ from treesketch.ragged import Floats, Ints
 Table = Ints | da.Array
 
 COLUMNS = 100
-CHUNK_ROWS = 500_000
+CHUNK_ROWS = 1_000_000
 WORKERS = 2
 PATH = nx.path_graph(COLUMNS)
 FITS = {
