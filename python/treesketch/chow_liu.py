@@ -58,12 +58,9 @@ def chow_liu(
 
 
 def learn_tree(
-    dataset: Dataset,
-    max_degree: int | Ints | None = None,
-    root: int = 0,
-    progress: bool | None = None,
+    dataset: Dataset, max_degree: int | None = None, progress: bool | None = None
 ) -> Tree:
-    return best_tree(pair_information(dataset, progress), max_degree, root)
+    return best_tree(pair_information(dataset, progress), max_degree)
 
 
 def best_tree(information: Array, max_degree: int | Ints | None = None, root: int = 0) -> Tree:

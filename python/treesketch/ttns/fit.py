@@ -151,7 +151,7 @@ def _fit_auto_at(fitting: Fitting, dataset: Dataset, ranks: Ints, threshold: flo
         guard = fitting.guard(edge_counts(dataset, tree)).at(FIXED_FLOOR)
         features = AutoFeatures(tree, schema, missed, _EXPLICIT_BUDGET)
         moments, project = features.measure(
-            fitting.completed(dataset, fitting.completing_model(sample))
+            fitting.completed(dataset, fitting.completing_model(sample, missed))
         )
         spectra, noise = correlations(moments, rows)
         ranks = np.minimum(

@@ -11,7 +11,7 @@ from treesketch.graphical import conditionals, edge_counts
 from treesketch.ragged import Ints, Ragged
 from treesketch.report import Report, Stopwatch
 from treesketch.sketches.auto import AutoFeatures, Budget
-from treesketch.sketches.missed import MissedPairs, missed_pairs
+from treesketch.sketches.missed import MissedPairs
 from treesketch.table import Dataset, InMemory, Rows, Schema
 from treesketch.tree import Tree
 from treesketch.ttns.completion import Completed, rounds_needed
@@ -65,7 +65,7 @@ class Fitting:
             return InMemory(self.schema, model._complete(dataset.rows, seed))
         return dataset if isinstance(dataset, InMemory) else Completed(dataset, model, seed)
 
-    def completing_model(self, rows: Rows) -> TTNS:
+    def completing_model(self, rows: Rows, missed: MissedPairs) -> TTNS:
         """A model to draw missing cells from: the tree model, improved by stochastic EM."""
         dataset = InMemory(self.schema, rows)
         counts = edge_counts(dataset, self.tree)
@@ -74,8 +74,7 @@ class Fitting:
             self.schema, self.tree, guard.as_cores(np.ones(self.tree.size, np.int32), counts), guard
         )
         rounds = rounds_needed(rows)
-        missed = missed_pairs(self.schema, rows, self.tree) if rounds else None
-        if missed is None or not len(missed.pairs):
+        if not rounds or not len(missed.pairs):
             return model
         features = AutoFeatures(self.tree, self.schema, missed, _COMPLETION_BUDGET)
         for _ in range(rounds):

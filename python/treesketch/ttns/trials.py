@@ -84,7 +84,7 @@ def fit_by_selection(
             own = _baseline(training, tree, held_out)
             to_beat = _baseline(training, rival, held_out) if rival else own
             if candidates and train.codes.any_missing and not isinstance(sketch, PaperSketch):
-                training = fitting.completed(training, fitting.completing_model(train))
+                training = fitting.completed(training, fitting.completing_model(train, missed))
             trials = (
                 _best_trial(fitting, name, features, training, own.guard, held_out)
                 for name, features in with_progress(candidates, "Sketches", fitting.progress)
