@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treesketch.ragged import Array, Floats, Ints
+from treesketch._util.ragged import Array, Floats, Ints
 
 _BLOCK = 16_384
 

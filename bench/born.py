@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from treesketch.ragged import Floats, Ints
+from treesketch._util.ragged import Floats, Ints
 
 STEPS_PER_BOND = 5
 
@@ -36,7 +36,7 @@ class BornMachine:
             for k in order:
                 self._split(k, self._descended(k), rightwards)
 
-    def law(self) -> Floats:
+    def engine(self) -> Floats:
         """The probability of every row, with one axis for each column."""
         amplitudes = self.cores[0][0]
         for core in self.cores[1:]:

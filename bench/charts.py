@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from treesketch.ragged import Array, Floats
+from treesketch._util.ragged import Array, Floats
 
 plt.switch_backend("agg")
 plt.rcParams.update(

@@ -19,7 +19,7 @@ from cirkit.pipeline import PipelineContext
 from cirkit.templates.data_modalities import tabular_data
 
 import treesketch as ts
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 
 STATES = 16
 BATCH = 256

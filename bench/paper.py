@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 import charts
 import treesketch as ts
 from born import BornMachine
-from treesketch.ragged import Floats, Ints
+from treesketch._util.ragged import Floats, Ints
 from treesketch.sketches import Markov, Neighborhoods, Perturbative, Sketch
 
 Method = Callable[[Ints, int], ts.Model]  # From rows and a seed.
@@ -176,15 +176,15 @@ def ring(seeds: int) -> Figure:
     }
     compare(axes[0], "ring, d = 16", truth, methods, seeds, top=1)
 
-    true_law = truth.to_dense()
-    every_row = 2 * np.indices(true_law.shape).reshape(16, -1).T - 1
+    true_distribution = truth.to_dense()
+    every_row = 2 * np.indices(true_distribution.shape).reshape(16, -1).T - 1
     samples = [truth.sample(PAPER_ROWS, seed=seed) for seed in range(seeds)]
 
-    def scores(law: Floats) -> Scores:
+    def scores(distribution: Floats) -> Scores:
         """The expected NLL of a fresh row, and the mutual information between the ends."""
-        ends = law.reshape(2, -1, 2).sum(axis=1)
+        ends = distribution.reshape(2, -1, 2).sum(axis=1)
         information = (ends * np.log(ends / np.outer(ends.sum(1), ends.sum(0)))).sum()
-        return -true_law.ravel() @ np.log(law.ravel()), information
+        return -true_distribution.ravel() @ np.log(distribution.ravel()), information
 
     def show(name: str, runs: list[list[Scores]], **style: Any) -> None:
         """`runs` has the axes (seed, sweep, score)."""
@@ -196,16 +196,20 @@ def ring(seeds: int) -> Figure:
 
     print(f"\n{'ring, 2^15 rows':36}{'NLL':>10}{'least':>10}{'most':>10}{'MI':>10}")
     for name, fit in methods.items():
-        laws = (np.exp(fit(rows, seed).log_prob(every_row)) for seed, rows in enumerate(samples))
-        show(name, [[scores(law)] for law in laws], **STYLES.get(name, {}))
+        distributions = (
+            np.exp(fit(rows, seed).log_prob(every_row)) for seed, rows in enumerate(samples)
+        )
+        show(
+            name, [[scores(distribution)] for distribution in distributions], **STYLES.get(name, {})
+        )
     valid = tuple((truth.sample(PAPER_ROWS // 4, seed=seeds) > 0).astype(int).T)
     for start in ("positive", "signed"):
         for rank in (4, 8):
             runs = born_runs(samples, valid, rank, start, scores)
             show(f"Born, rank {rank}, {start} start", runs)
-    show("truth", [[scores(true_law)]], color="gold", linestyle=":")
+    show("truth", [[scores(true_distribution)]], color="gold", linestyle=":")
     axes[1].set(title="2¹⁵ rows", xlabel="sweeps", ylabel="NLL of a fresh row")
-    axes[1].set_ylim(scores(true_law)[0] + np.array([-0.03, 0.9]))
+    axes[1].set_ylim(scores(true_distribution)[0] + np.array([-0.03, 0.9]))
     axes[2].set(title="2¹⁵ rows", xlabel="sweeps", ylabel="mutual information of the ends")
     charts.legend_below(figure, 4)
     return figure
@@ -226,8 +230,8 @@ def born_runs(
         machine, history = BornMachine((rows > 0).astype(int), rank, rate, draw), []
         for _ in range(SWEEPS):
             machine.sweep()
-            history.append(scores(machine.law()))
-        return np.log(machine.law()[valid]).mean(), history
+            history.append(scores(machine.engine()))
+        return np.log(machine.engine()[valid]).mean(), history
 
     return [
         max(train(rows, seed, rate) for rate in LEARNING_RATES)[1]
@@ -242,9 +246,11 @@ def bound(seeds: int) -> None:
     print(f"\n{'Markov, 2^15 rows':20}{'norm':>16}{'95% below':>12}{'bound':>10}{'ratio':>10}")
     for name, tree in (cases | {"trident, d = 10": SMALL_TREES["trident"]}).items():
         truth, fit = ts.spins.ising(tree, 0.5), sketched(tree, Markov(), 2)
-        law, errors = truth.to_dense(), {"max": [], "total_variation": []}
+        distribution, errors = truth.to_dense(), {"max": [], "total_variation": []}
         for trial in range(trials):
-            gaps = np.abs(fit(truth.sample(PAPER_ROWS, seed=trial), trial).to_dense() - law)
+            gaps = np.abs(
+                fit(truth.sample(PAPER_ROWS, seed=trial), trial).to_dense() - distribution
+            )
             errors["max"].append(gaps.max())
             errors["total_variation"].append(gaps.sum() / 2)
         for norm, measured in errors.items():

@@ -30,8 +30,8 @@ from matplotlib.figure import Figure
 
 import charts
 import treesketch as ts
-from treesketch.ragged import Array, Floats
-from treesketch.runtime import using_threads
+from treesketch._util.ragged import Array, Floats
+from treesketch._util.runtime import using_threads
 from treesketch.sketches import Auto, Markov, Perturbative, Sketch
 from treesketch.table import Column
 
@@ -176,7 +176,7 @@ def threads(study: Study) -> Figure:
 
 
 def rows_for_error(truth: ts.TTNS, sketch: Sketch) -> int:
-    """Follows the error's 1/√N law until its mean square over the seeds is the wanted one."""
+    """Follows the error's 1/√N distribution until its mean square over the seeds is the wanted one."""
     rows, edges, ranks = 200 * len(truth.columns), list(truth.ranks), true_ranks(truth)
     seeds = max(2, 500 // len(truth.columns))  # The error varies less as the columns grow.
     for _ in range(2):

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import baselines
 import treesketch as ts
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 from treesketch.sketches import Markov, Perturbative
 
 Call = Callable[[], Any]
@@ -148,25 +148,28 @@ def other_fit_jobs(problem: Problem) -> Iterator[Job]:
 
 def tree_query_jobs(problem: Problem, awkward: bool = False) -> Iterator[Job]:
     rows, holed, name = problem.rows, problem.with_holes(), problem.name
-    model, law = ts.fit_graphical(rows[:50_000], problem.tree), (problem.parents, problem.tables)
+    model, distribution = (
+        ts.fit_graphical(rows[:50_000], problem.tree),
+        (problem.parents, problem.tables),
+    )
     floats, blank = rows.astype(np.float32), np.full(rows.shape, np.nan, np.float32)
     peer = peer_tree(floats[:50_000]) if has_peer(problem) and len(rows) <= 100_000 else None
     yield Job(
         f"tree log_prob: {name}",
         lambda: model.log_prob(rows),
-        lambda: baselines.tree_log_prob(rows, *law),
+        lambda: baselines.tree_log_prob(rows, *distribution),
         peer and (lambda: peer.log_likelihood(floats)),
     )
     yield Job(
         f"tree log_prob: {name}, holes",
         lambda: model.log_prob(holed),
-        lambda: baselines.tree_log_prob_with_holes(holed, *law),
+        lambda: baselines.tree_log_prob_with_holes(holed, *distribution),
         peer and (lambda: peer.log_likelihood(holed)),
     )
     yield Job(
         f"tree sample: {name}",
         lambda: model.sample(len(rows)),
-        lambda: baselines.tree_sample(len(rows), *law),
+        lambda: baselines.tree_sample(len(rows), *distribution),
         peer and (lambda: peer.sample(blank)),
     )
     for form, data in problem.forms() if awkward else ():

@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import treesketch as ts
-from treesketch.ragged import Ints
+from treesketch._util.ragged import Ints
 from treesketch.spn import Gaussian, Node, Product, Sum
 
 ROWS = [2000, 8000, 32_000]

@@ -18,7 +18,7 @@ from deeprob.spn.learning.wrappers import learn_estimator
 from deeprob.spn.structure.leaf import Bernoulli
 
 import treesketch as ts
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 
 Scorer = Callable[[Array], Array]
 

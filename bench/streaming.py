@@ -21,7 +21,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import treesketch as ts
-from treesketch.ragged import Floats, Ints
+from treesketch._util.ragged import Floats, Ints
 
 Table = Ints | da.Array
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import treesketch as ts
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 
 
 def measure(fit: Callable[..., ts.Model], train: Array, test: Array) -> tuple[float, float]:

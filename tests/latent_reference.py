@@ -1,4 +1,4 @@
-"""Random latent trees, and their laws by brute force."""
+"""Random latent trees, and their distributions by brute force."""
 
 import numpy as np
 
@@ -18,12 +18,14 @@ def random_latent_tree(rng, sizes, states, zeros=0.0):
     return ts.LatentTree(list(parents.items()), tables, root=order[0])
 
 
-def dense_law(model):
-    """The joint law, with one axis for each column, contracted by einsum from the public tables."""
+def dense_distribution(model):
+    """The joint distribution, with one axis for each column, contracted by einsum from the public tables."""
     import networkx as nx
 
     if isinstance(model, ts.Mixture):
-        return sum(w * dense_law(m) for w, m in zip(model.weights, model.members, strict=True))
+        return sum(
+            w * dense_distribution(m) for w, m in zip(model.weights, model.members, strict=True)
+        )
     width = len(model.columns)
     position = {column: k for k, column in enumerate(model.columns)}
     parents = dict(nx.bfs_predecessors(model.tree, model.root))
@@ -37,11 +39,11 @@ def dense_law(model):
     return np.einsum(*operands, list(range(width)), optimize=("greedy", 1e8))
 
 
-def restricted(law, row):
-    """The law with zeros wherever it contradicts a row, whose NaN cells are unknown."""
-    kept = np.zeros_like(law)
+def restricted(distribution, row):
+    """The distribution with zeros wherever it contradicts a row, whose NaN cells are unknown."""
+    kept = np.zeros_like(distribution)
     index = tuple(slice(None) if np.isnan(cell) else int(cell) for cell in row)
-    kept[index] = law[index]
+    kept[index] = distribution[index]
     return kept
 
 

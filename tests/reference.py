@@ -46,21 +46,21 @@ def all_rows(shape):
 
 
 def empirical(rows, shape, weights=None):
-    law = np.zeros(shape)
-    np.add.at(law, tuple(rows.T), 1 if weights is None else weights)
-    return law / law.sum()
+    distribution = np.zeros(shape)
+    np.add.at(distribution, tuple(rows.T), 1 if weights is None else weights)
+    return distribution / distribution.sum()
 
 
-def given(law, row):
-    """The law with the cells that disagree with a row, NaN where missing, set to zero."""
-    kept = np.zeros_like(law)
+def given(distribution, row):
+    """The distribution with the cells that disagree with a row, NaN where missing, set to zero."""
+    kept = np.zeros_like(distribution)
     index = tuple(slice(None) if np.isnan(value) else int(value) for value in row)
-    kept[index] = law[index]
+    kept[index] = distribution[index]
     return kept
 
 
-def margin(law, columns):
-    return np.einsum(law, range(law.ndim), list(columns))
+def margin(distribution, columns):
+    return np.einsum(distribution, range(distribution.ndim), list(columns))
 
 
 def side(tree, node, away_from):
@@ -89,9 +89,9 @@ def recursive_features(tree, left, right):
     return features
 
 
-def ttns_sketch(law, tree, root, features, rank=None, threshold=0.0):
+def ttns_sketch(distribution, tree, root, features, rank=None, threshold=0.0):
     """Algorithms 1-3 with every Kronecker product formed. Returns the dense fit and the spectra."""
-    rows, sizes, mass = all_rows(law.shape), law.shape, law.ravel()
+    rows, sizes, mass = all_rows(distribution.shape), distribution.shape, distribution.ravel()
     parent = dict(nx.bfs_predecessors(tree, root))
     children = {k: sorted(w for w in parent if parent[w] == k) for k in tree}
     left = {w: features(rows, sizes, w, k, True) for w, k in parent.items()}

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import treesketch as ts
-from treesketch.counting import Crossings
-from treesketch.ragged import Ragged
-from treesketch.spanning import maximum_spanning_tree
+from treesketch._util.ragged import Ragged
+from treesketch.structure.counting import CountRequest
+from treesketch.structure.spanning import maximum_spanning_tree
 from treesketch.table import read_dataset
 
 
@@ -30,7 +30,7 @@ def test_counts_match_products_of_indicators(sizes, weighted, rows, level):
     dataset = read_dataset(data, dict(enumerate(sizes)), weights=weights)
     groups = [[], [0], [1], [2], [3], [5, 0], [4, 2], [6]]
     ranges = [(0, 8, 0, 8), (1, 3, 3, 8), (6, 7, 0, 1)]
-    tables = Crossings(Ragged.of_lists(groups), np.array(ranges)).count(dataset).split()
+    tables = CountRequest(Ragged.of_lists(groups), np.array(ranges)).count(dataset).split()
     features = [indicators(data, sizes, group) for group in groups]
     each = np.ones(rows) if dataset.rows.weights is None else dataset.rows.weights
     for table, (a, b, c, d) in zip(tables, ranges, strict=True):
@@ -42,7 +42,7 @@ def test_counts_match_products_of_indicators(sizes, weighted, rows, level):
 def test_long_tables_are_counted_in_blocks(weights):
     data = np.random.default_rng(0).integers(3, size=(300_000, 2))
     dataset = read_dataset(data, weights=weights)
-    table = Crossings(Ragged.of_lists([[0], [1]]), np.array([[0, 1, 1, 2]]))(dataset.rows)
+    table = CountRequest(Ragged.of_lists([[0], [1]]), np.array([[0, 1, 1, 2]]))(dataset.rows)
     np.testing.assert_allclose(table, np.bincount(data @ [3, 1], dataset.rows.weights))
 
 

@@ -44,9 +44,9 @@ def test_labels_are_not_indices(fit):
 
 def test_missing_cells_are_the_sum_over_completions(fit):
     model = fit(chain())
-    law = np.exp(model.log_prob(ref.all_rows([3] * 4))).reshape([3] * 4)
+    distribution = np.exp(model.log_prob(ref.all_rows([3] * 4))).reshape([3] * 4)
     rows = np.array([[np.nan, 1, np.nan, 2], [0, np.nan, np.nan, np.nan], [np.nan] * 4])
-    expected = np.log([ref.given(law, row).sum() for row in rows])
+    expected = np.log([ref.given(distribution, row).sum() for row in rows])
     np.testing.assert_allclose(model.log_prob(rows), expected, atol=1e-6)
 
 

@@ -100,7 +100,9 @@ def test_history_has_a_curve_for_each_tree(frame):
 
 def test_spn_shows_weights_and_leaves(frame):
     shared = Gaussian([1, 2], [0, 0], np.eye(2))
-    halves = [Product([Categorical(0, law), shared]) for law in ([0.9, 0.1], [0.2, 0.8])]
+    halves = [
+        Product([Categorical(0, distribution), shared]) for distribution in ([0.9, 0.1], [0.2, 0.8])
+    ]
     shown = [text.get_text() for text in ts.plot.spn(ts.SPN(Sum(halves, [0.3, 0.7]))).texts]
     assert sorted(shown) == ["0", "0", "0.30", "0.70", "1, 2", "1, 2"]
     assert set(NAMES[:2]) <= set(texts(ts.plot.spn(ts.fit_spn(frame[NAMES[:2]]))))

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from treesketch import _core
-from treesketch.runtime import cpu_quota, memory_size, using_threads
+from treesketch._util.runtime import cpu_quota, memory_size, using_threads
 
 PRELUDE = """
 import os, signal, threading, time

@@ -63,7 +63,7 @@ def test_saving_and_pickling_keep_every_answer(name, tmp_path):
 
 
 def test_a_version_1_network_opens():
-    """The file holds fit_ttns(ring_rows(3000)), and the law is the ring's to sampling error."""
+    """The file holds fit_ttns(ring_rows(3000)), and the distribution is the ring's to sampling error."""
     model = ts.load(SAVED / "ttns.npz")
     assert model.categories == dict.fromkeys("abcdef", ("down", "up"))
     assert model.report.ranks["b", "a"] == model.ranks["a", "b"]

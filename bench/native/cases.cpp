@@ -70,8 +70,8 @@ HiddenChain::HiddenChain(int columns, int states)
             std::vector(columns, states)),
       tables(shape.entries) {
   for (Index i = 0; i < shape.entries; ++i) tables[i] = 0.1 + random_unit(3, i);
-  MatrixView laws(tables.data(), shape.entries / (2 * states), 2 * states);
-  for (auto law : laws.rowwise()) law /= law.sum();
+  MatrixView distributions(tables.data(), shape.entries / (2 * states), 2 * states);
+  for (auto distribution : distributions.rowwise()) distribution /= distribution.sum();
 }
 
 double HiddenChain::probability(const std::vector<int>& row) const {

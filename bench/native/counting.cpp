@@ -3,8 +3,8 @@
 
 #include "cases.hpp"
 #include "common/random.hpp"
+#include "counting/counts.hpp"
 #include "harness.hpp"
-#include "sketch/counts.hpp"
 #include "table/encoder.hpp"
 
 namespace treesketch::bench {

@@ -1,5 +1,5 @@
-#include "common/simd.hpp"
 #include "limits.hpp"
+#include "simd/vectors.hpp"
 
 namespace treesketch::bench {
 namespace {

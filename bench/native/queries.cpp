@@ -3,8 +3,8 @@
 
 #include "cases.hpp"
 #include "harness.hpp"
-#include "latent/law.hpp"
-#include "ttns/chain.hpp"
+#include "latent/engine.hpp"
+#include "ttns/engine.hpp"
 
 namespace treesketch::bench {
 namespace {
@@ -37,7 +37,7 @@ struct Network {
   explicit Network(int bond)
       : rank(bond), cores(random_cores(regular_tree(kColumns, 1), 2, bond)), chain(cores, {}) {}
 
-  Probability law() const {
+  Probability distribution() const {
     const double total = contract(cores, std::vector(kColumns, 2));
     return [this, total](const std::vector<int>& row) { return contract(cores, row) / total; };
   }
@@ -48,7 +48,7 @@ struct Network {
 
   int rank;
   Tensors cores;
-  Chain chain;
+  TtnsEngine chain;
 };
 
 void ttns_evaluate(benchmark::State& state) {
@@ -66,7 +66,7 @@ void ttns_log_prob(benchmark::State& state) {
   const Codes codes = random_codes(kColumns, 2, kRows);
   std::vector<double> out(2 * kRows);
   measure(state, network.cost(2), [&] { network.chain.score(codes, 0, out.data()); });
-  check_scores(state, codes, out.data(), 2, network.law());
+  check_scores(state, codes, out.data(), 2, network.distribution());
 }
 BENCHMARK(ttns_log_prob)->ArgName("rank")->Arg(2)->Arg(8)->Arg(32);
 
@@ -74,20 +74,20 @@ void ttns_sample(benchmark::State& state) {
   const Network network(state.range(0));
   const Codes blank = Codes::all_missing(network.cores.sizes, kRows);
   measure(state, network.cost(2), [&] { network.chain.complete(blank, 0, 1); });
-  check_frequencies(state, network.chain.complete(blank, 0, 1), network.law());
+  check_frequencies(state, network.chain.complete(blank, 0, 1), network.distribution());
 }
 BENCHMARK(ttns_sample)->ArgName("rank")->Arg(2)->Arg(8)->Arg(32);
 
 void latent_log_prob(benchmark::State& state) {
   const HiddenChain chain(kColumns, state.range(0));
   const double missing_share = state.range(1) / 100.0;
-  const LatentLaw law(chain.shape, chain.tables);
+  const LatentEngine distribution(chain.shape, chain.tables);
   const Codes codes = random_codes(kColumns, 2, kRows, missing_share);
   // A missing cell doubles the states on its side of a table.
   const double side = state.range(0) * (1 + missing_share);
   std::vector<double> out(kRows);
   measure(state, {2 * side * side * kColumns * kRows, Unit::double_operations},
-          [&] { law.log_prob(codes, out.data()); });
+          [&] { distribution.log_prob(codes, out.data()); });
   check_scores(state, codes, out.data(), 1, std::bind_front(&HiddenChain::probability, &chain));
 }
 BENCHMARK(latent_log_prob)
@@ -96,11 +96,11 @@ BENCHMARK(latent_log_prob)
 
 void latent_sample(benchmark::State& state) {
   const HiddenChain chain(kColumns, state.range(0));
-  const LatentLaw law(chain.shape, chain.tables);
+  const LatentEngine distribution(chain.shape, chain.tables);
   const Codes blank = Codes::all_missing(chain.shape.sizes, kRows);
   // Drawing has no arithmetic to count, so this is the writing of one bit a cell.
-  measure(state, {kColumns * kRows / 8.0, Unit::bytes}, [&] { law.complete(blank, 1); });
-  check_frequencies(state, law.complete(blank, 1),
+  measure(state, {kColumns * kRows / 8.0, Unit::bytes}, [&] { distribution.complete(blank, 1); });
+  check_frequencies(state, distribution.complete(blank, 1),
                     std::bind_front(&HiddenChain::probability, &chain));
 }
 BENCHMARK(latent_sample)->ArgName("states")->Arg(1)->Arg(32);

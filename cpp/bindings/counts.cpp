@@ -1,5 +1,5 @@
-#include "bindings/crossings.hpp"
-#include "sketch/information.hpp"
+#include "bindings/count_request.hpp"
+#include "counting/information.hpp"
 
 namespace treesketch {
 

@@ -1,5 +1,5 @@
 #include "bindings/arrays.hpp"
-#include "latent/law.hpp"
+#include "latent/engine.hpp"
 #include "latent/trainer.hpp"
 
 namespace treesketch {
@@ -18,11 +18,12 @@ Array<double> filled(const std::vector<Index>& shape, Fill fill) {
   return result;
 }
 
-Array<double> posteriors(const LatentLaw& law, const Codes& codes, const Array<int>& columns) {
+Array<double> posteriors(const LatentEngine& distribution, const Codes& codes,
+                         const Array<int>& columns) {
   Index width = 0;
-  for (const int column : as_span(columns)) width += law.shape().sizes.at(column);
+  for (const int column : as_span(columns)) width += distribution.shape().sizes.at(column);
   return filled({codes.rows(), width},
-                [&](double* out) { law.posteriors(codes, as_span(columns), out); });
+                [&](double* out) { distribution.posteriors(codes, as_span(columns), out); });
 }
 
 // Rows compiled for one trainer.
@@ -78,17 +79,17 @@ Array<double> expect(LatentTrainer& trainer, const Codes& codes, const Weights& 
 }  // namespace
 
 void register_latent(py::module_& module) {
-  py::class_<LatentLaw>(module, "LatentLaw")
+  py::class_<LatentEngine>(module, "LatentEngine")
       .def(py::init([](const Array<int>& parents, const Array<int>& sizes, const Array<int>& states,
                        const Array<double>& tables) {
-        return std::make_unique<LatentLaw>(as_shape(parents, sizes, states), as_span(tables));
+        return std::make_unique<LatentEngine>(as_shape(parents, sizes, states), as_span(tables));
       }))
       .def("log_prob",
-           [](const LatentLaw& law, const Codes& codes) {
-             return filled({codes.rows()}, [&](double* out) { law.log_prob(codes, out); });
+           [](const LatentEngine& distribution, const Codes& codes) {
+             return filled({codes.rows()}, [&](double* out) { distribution.log_prob(codes, out); });
            })
       .def("posteriors", &posteriors)
-      .def("complete", &LatentLaw::complete, py::call_guard<py::gil_scoped_release>());
+      .def("complete", &LatentEngine::complete, py::call_guard<py::gil_scoped_release>());
 
   module.attr("MAX_CIRCUIT_ROWS") = kMaxCircuitRows;
   py::class_<Circuits>(module, "Circuits").def("__len__", [](const Circuits& compiled) {

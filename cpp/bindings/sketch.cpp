@@ -1,5 +1,5 @@
-#include "bindings/crossings.hpp"
-#include "sketch/dependencies.hpp"
+#include "bindings/count_request.hpp"
+#include "counting/dependencies.hpp"
 #include "sketch/projected.hpp"
 #include "sketch/recursive.hpp"
 #include "solve/systems.hpp"

@@ -2,14 +2,14 @@
 #include <memory>
 
 #include "bindings/arrays.hpp"
-#include "spn/circuit.hpp"
+#include "spn/compiled.hpp"
 #include "spn/learn.hpp"
 #include "spn/tabulate.hpp"
 
 namespace treesketch {
 namespace {
 
-using spn::Circuit;
+using spn::CompiledSpn;
 
 spn::Table as_table(const Codes& codes, const Array<double>& reals) {
   require(reals.ndim() == 2 && reals.shape(1) == codes.rows(), "reals must be (columns, rows)");
@@ -21,21 +21,21 @@ Array<double> like(const Array<double>& reals) {
 }
 
 // Python has validated the network.
-std::unique_ptr<Circuit> make_circuit(const Array<std::uint8_t>& kinds,
-                                      const RaggedArrays<int>& links,
-                                      const RaggedArrays<double>& parameters,
-                                      const Array<int>& sizes, bool complete_rows) {
+std::unique_ptr<CompiledSpn> make_circuit(const Array<std::uint8_t>& kinds,
+                                          const RaggedArrays<int>& links,
+                                          const RaggedArrays<double>& parameters,
+                                          const Array<int>& sizes, bool complete_rows) {
   spn::Network network{{}, as_ragged(links), as_ragged(parameters)};
   for (const std::uint8_t kind : as_span(kinds)) network.kinds.push_back(spn::Kind{kind});
   return without_gil([&] {
-    if (!complete_rows) return std::make_unique<Circuit>(std::move(network), as_vector(sizes));
+    if (!complete_rows) return std::make_unique<CompiledSpn>(std::move(network), as_vector(sizes));
     spn::Tabulated smaller = spn::tabulate(network, as_vector(sizes));
-    return std::make_unique<Circuit>(std::move(smaller.network), smaller.sizes,
-                                     std::move(smaller.joints));
+    return std::make_unique<CompiledSpn>(std::move(smaller.network), smaller.sizes,
+                                         std::move(smaller.joints));
   });
 }
 
-Array<double> log_prob(const Circuit& circuit, const Codes& codes, const Array<double>& reals) {
+Array<double> log_prob(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals) {
   const spn::Table table = as_table(codes, reals);
   Array<double> scores(codes.rows());
   double* out = scores.mutable_data();
@@ -43,7 +43,7 @@ Array<double> log_prob(const Circuit& circuit, const Codes& codes, const Array<d
   return scores;
 }
 
-py::tuple statistics(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+py::tuple statistics(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
                      const Weights& weights) {
   const spn::Table table = as_table(codes, reals);
   const double* per_row = row_weights(weights, codes.rows());
@@ -52,20 +52,20 @@ py::tuple statistics(const Circuit& circuit, const Codes& codes, const Array<dou
                         totals.log_likelihood);
 }
 
-py::tuple posteriors(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+py::tuple posteriors(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
                      const std::vector<int>& columns) {
   const spn::Table table = as_table(codes, reals);
   Index width = 0;
   for (const int column : columns) width += codes.sizes().at(column);
-  Array<double> laws({codes.rows(), width});
-  double* targets = laws.mutable_data();
+  Array<double> distributions({codes.rows(), width});
+  double* targets = distributions.mutable_data();
   Array<double> means = like(reals);
   double* out = means.mutable_data();
   without_gil([&] { circuit.posteriors(table, columns, targets, out); });
-  return py::make_tuple(laws, means);
+  return py::make_tuple(distributions, means);
 }
 
-py::tuple complete(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
+py::tuple complete(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
                    std::uint64_t seed) {
   const spn::Table table = as_table(codes, reals);
   Array<double> filled = like(reals);
@@ -74,8 +74,8 @@ py::tuple complete(const Circuit& circuit, const Codes& codes, const Array<doubl
   return py::make_tuple(std::move(completed), filled);
 }
 
-RaggedArrays<Index> route(const Circuit& circuit, const Codes& codes, const Array<double>& reals,
-                          std::uint64_t seed, const Array<int>& nodes) {
+RaggedArrays<Index> route(const CompiledSpn& circuit, const Codes& codes,
+                          const Array<double>& reals, std::uint64_t seed, const Array<int>& nodes) {
   const spn::Table table = as_table(codes, reals);
   return to_arrays(without_gil([&] { return circuit.route(table, seed, as_span(nodes)); }));
 }
@@ -97,7 +97,7 @@ py::tuple learn(const Codes& codes, const Array<double>& reals, const Array<int>
 }  // namespace
 
 void register_spn(py::module_& module) {
-  py::class_<Circuit>(module, "Circuit")
+  py::class_<CompiledSpn>(module, "CompiledSpn")
       .def(py::init(&make_circuit))
       .def("log_prob", &log_prob)
       .def("statistics", &statistics)

@@ -104,6 +104,7 @@ void register_table(py::module_& module) {
            [](const Codes& codes, const Array<Index>& rows) {
              return without_gil([&] { return codes.take(as_span(rows)); });
            })
+      .def("resized", &Codes::resized, py::call_guard<py::gil_scoped_release>())
       .def(py::pickle(&planes_of, &from_planes));
 
   using Spelling = std::pair<std::vector<Index>, std::vector<int>>;

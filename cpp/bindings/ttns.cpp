@@ -1,6 +1,6 @@
 #include "bindings/arrays.hpp"
 #include "ttns/algebra.hpp"
-#include "ttns/chain.hpp"
+#include "ttns/engine.hpp"
 
 namespace treesketch {
 namespace {
@@ -16,26 +16,26 @@ Array<double> per_row(const Codes& codes, Index width, Fill fill) {
 }  // namespace
 
 void register_ttns(py::module_& module) {
-  py::class_<Chain>(module, "Chain")
+  py::class_<TtnsEngine>(module, "TtnsEngine")
       .def(py::init([](const Tensors& cores, const Array<double>& guard) {
-        return without_gil([&] { return std::make_unique<Chain>(cores, as_span(guard)); });
+        return without_gil([&] { return std::make_unique<TtnsEngine>(cores, as_span(guard)); });
       }))
       .def("evaluate",
-           [](const Chain& chain, const Codes& codes) {
+           [](const TtnsEngine& chain, const Codes& codes) {
              return per_row(codes, 2, [&](double* out) { chain.evaluate(codes, out); });
            })
       .def("score",
-           [](const Chain& chain, const Codes& codes, double floor) {
+           [](const TtnsEngine& chain, const Codes& codes, double floor) {
              return per_row(codes, 2, [&](double* out) { chain.score(codes, floor, out); });
            })
       .def("posteriors",
-           [](const Chain& chain, const Codes& codes, const Array<int>& columns) {
+           [](const TtnsEngine& chain, const Codes& codes, const Array<int>& columns) {
              Index width = 0;
              for (const int column : as_span(columns)) width += codes.sizes().at(column);
              return per_row(codes, width,
                             [&](double* out) { chain.posteriors(codes, as_span(columns), out); });
            })
-      .def("complete", &Chain::complete, py::call_guard<py::gil_scoped_release>());
+      .def("complete", &TtnsEngine::complete, py::call_guard<py::gil_scoped_release>());
 
   module.def("pairwise_cores",
              [](const Array<int>& parents, const Array<int>& sizes, const Array<int>& ranks,

@@ -27,10 +27,10 @@ template <Level>
 void estimate_table(const LatentNode& node, const float* counts, const float* prior,
                     const float* base, float strength, float* table);
 
-// The M-step with far fewer free parameters. One law is estimated from all of the parent's values
-// together, with the first one's `prior` and `base`. Each value of the parent then scales it by one
-// factor for each category, and leans on that with `tie` counts for each category. `scratch` holds
-// 2 * size + 1 blocks and `size` numbers.
+// The M-step with far fewer free parameters. One distribution is estimated from all of the parent's
+// values together, with the first one's `prior` and `base`. Each value of the parent then scales it
+// by one factor for each category, and leans on that with `tie` counts for each category. `scratch`
+// holds 2 * size + 1 blocks and `size` numbers.
 template <Level>
 void estimate_tied_table(const LatentNode& node, const float* counts, const float* prior,
                          const float* base, float strength, float tie, float* scratch,

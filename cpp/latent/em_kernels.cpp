@@ -37,7 +37,7 @@ void shrink_rates(const LatentNode& node, const float* counts, const float* prio
 }
 
 // For the counts under one value of the parent: how many each of its hidden states has `seen`, and
-// by what factor each value is more common than the `shared` law expects.
+// by what factor each value is more common than the `shared` distribution expects.
 void find_lifts(const LatentNode& node, const float* counts, const float* shared, float* seen,
                 float* lifts) {
   const Index width = pitch(node.parent_states), block = block_size(node);
@@ -58,7 +58,7 @@ void find_lifts(const LatentNode& node, const float* counts, const float* shared
   }
 }
 
-// The laws of those counts, plus `lent` more that follow the lifted shared law.
+// The distributions of those counts, plus `lent` more that follow the lifted shared distribution.
 void lean_on(const LatentNode& node, const float* counts, const float* shared, const float* seen,
              const float* lifts, float lent, float* table) {
   const Index width = pitch(node.parent_states);

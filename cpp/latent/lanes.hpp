@@ -19,7 +19,8 @@ struct LaneBatch {
 
 template <Level>
 void score_lanes(const LaneBatch& batch, double* out);
-// A row of `out` has `width` numbers. Column k's law goes to places[k], unless that is negative.
+// A row of `out` has `width` numbers. Column k's distribution goes to places[k], unless that is
+// negative.
 template <Level>
 void infer_lanes(const LaneBatch& batch, const Index* places, Index width, double* out);
 // `cells` is scratch space for 64 codes of each column.

@@ -202,10 +202,10 @@ void infer_lanes<simd::kLevel>(const LaneBatch& batch, const Index* places, Inde
       if (places[node.column] < 0) continue;
       const Strip* state = sweep.slot(node.slot);
       for (int value = 0; value < node.size; ++value) {
-        Strip law = *state++;
-        for (int hidden = 1; hidden < node.states; ++hidden) law = law + *state++;
+        Strip distribution = *state++;
+        for (int hidden = 1; hidden < node.states; ++hidden) distribution = distribution + *state++;
         double* to = out + row * width + places[node.column] + value;
-        for (int r = 0, rows = sweep.rows(); r < rows; ++r) to[r * width] = law[r];
+        for (int r = 0, rows = sweep.rows(); r < rows; ++r) to[r * width] = distribution[r];
       }
     }
   });

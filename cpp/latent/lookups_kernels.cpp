@@ -1,5 +1,5 @@
-#include "common/simd.hpp"
 #include "latent/lookups.hpp"
+#include "simd/vectors.hpp"
 
 namespace treesketch {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "common/simd.hpp"
 #include "latent/lookahead.hpp"
+#include "simd/vectors.hpp"
 
 namespace treesketch::simd {
 namespace {

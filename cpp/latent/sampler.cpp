@@ -11,12 +11,12 @@ constexpr Index kBitRows = 8 * kTileRows;
 
 class AliasBuilder {
  public:
-  void build(const double* law, Index width, AliasCell* cells) {
+  void build(const double* distribution, Index width, AliasCell* cells) {
     mass_.resize(width);
     light_.clear();
     heavy_.clear();
     for (std::uint32_t i = 0; i < width; ++i) {
-      mass_[i] = law[i] * width;
+      mass_[i] = distribution[i] * width;
       cells[i] = {0, i};
       (mass_[i] < 1 ? light_ : heavy_).push_back(i);
     }

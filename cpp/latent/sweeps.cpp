@@ -10,12 +10,13 @@ namespace {
 
 constexpr Index kBeliefsPerBatch = Index{1} << 20;
 
-// Sums a row's belief over the hidden states, into the law of the column's value.
-void write_law(const SweepBatch& batch, const LatentNode& node, int row, double* law) {
+// Sums a row's belief over the hidden states, into the distribution of the column's value.
+void write_distribution(const SweepBatch& batch, const LatentNode& node, int row,
+                        double* distribution) {
   const Index start = batch.starts[node.column], length = batch.starts[node.column + 1] - start;
   const double* belief = batch.beliefs + start * batch.count + row * length;
   for (int value = 0; value < node.size; ++value, belief += node.states) {
-    law[value] = std::accumulate(belief, belief + node.states, 0.0);
+    distribution[value] = std::accumulate(belief, belief + node.states, 0.0);
   }
 }
 
@@ -89,18 +90,18 @@ void Sweeps::posteriors(const Codes& codes, std::span<const int> columns, double
   }
   for_each_batch(codes, nullptr, [&](const SweepBatch& batch, const double* log_probs, int) {
     TREESKETCH_KERNEL(sweep_down)(batch, wanted.data(), log_probs);
-    double* law = out + batch.first * width;
-    std::fill_n(law, batch.count * width, 0.0);
+    double* distribution = out + batch.first * width;
+    std::fill_n(distribution, batch.count * width, 0.0);
     for (int row = 0; row < batch.count; ++row) {
       for (const int column : columns) {
         const LatentNode& node = shape_.nodes[shape_.position[column]];
         const Code cell = batch.cells[column * 64 + row];
         if (cell == node.size) {
-          write_law(batch, node, row, law);
+          write_distribution(batch, node, row, distribution);
         } else {
-          law[cell] = log_probs[row] > -std::numeric_limits<double>::infinity() ? 1 : 0;
+          distribution[cell] = log_probs[row] > -std::numeric_limits<double>::infinity() ? 1 : 0;
         }
-        law += node.size;
+        distribution += node.size;
       }
     }
   });

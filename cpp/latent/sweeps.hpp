@@ -31,7 +31,7 @@ struct SweepBatch {
 template <Level>
 void sweep_up(const SweepBatch& batch, double* log_probs);
 // After sweep_up: makes the beliefs of the `wanted` columns, which include their ancestors, the
-// posterior laws of their states.
+// posterior distributions of their states.
 template <Level>
 void sweep_down(const SweepBatch& batch, const std::uint8_t* wanted, const double* log_probs);
 // After sweep_up: draws the missing cells. `slots` holds tree.slots * 64 states.

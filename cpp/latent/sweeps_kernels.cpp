@@ -1,6 +1,6 @@
 #include "common/random.hpp"
-#include "common/simd.hpp"
 #include "latent/sweeps.hpp"
+#include "simd/vectors.hpp"
 
 namespace treesketch {
 namespace {
@@ -234,9 +234,10 @@ void draw_down<simd::kLevel>(const SweepBatch& batch, std::uint64_t seed, Index*
       Index state = below.first;
       if (below.count > 1) {
         const Index above = slots[node.parent_slot() * 64 + row];
-        const double* law = batch.tables + node.table + above * node.width() + below.first;
+        const double* distribution = batch.tables + node.table + above * node.width() + below.first;
         double total = 0;
-        for (Index s = 0; s < below.count; ++s) cumulative[s] = total += law[s] * below.belief[s];
+        for (Index s = 0; s < below.count; ++s)
+          cumulative[s] = total += distribution[s] * below.belief[s];
         const double target = total * random_unit(key, batch.first + row);
         for (Index s = 0; s + 1 < below.count; ++s) state += cumulative[s] <= target;
       }

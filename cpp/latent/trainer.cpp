@@ -202,9 +202,9 @@ void LatentTrainer::tables(double* out) const {
   // Rows must sum to 1 in float64 too.
   for (const LatentNode& node : shape_.nodes) {
     for (Index row = 0; row < node.height(); ++row) {
-      const std::span law(out + node.table + row * node.width(), node.width());
-      const double scale = 1 / std::reduce(law.begin(), law.end());
-      for (double& entry : law) entry *= scale;
+      const std::span distribution(out + node.table + row * node.width(), node.width());
+      const double scale = 1 / std::reduce(distribution.begin(), distribution.end());
+      for (double& entry : distribution) entry *= scale;
     }
   }
 }

@@ -5,7 +5,7 @@
 
 namespace treesketch {
 
-// Mini-batch EM for one latent tree. Tables and counts come and go in LatentLaw's layout.
+// Mini-batch EM for one latent tree. Tables and counts come and go in LatentEngine's layout.
 //
 // A step sweeps its circuits side by side, then updates the nodes side by side. Each node sums over
 // the circuits in order, so the number of threads changes nothing.

@@ -1,4 +1,4 @@
-#include "common/simd.hpp"
+#include "simd/vectors.hpp"
 #include "sketch/products.hpp"
 
 namespace treesketch {

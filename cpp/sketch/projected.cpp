@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "common/parallel.hpp"
+#include "counting/indicators.hpp"
 #include "sketch/block.hpp"
-#include "sketch/indicators.hpp"
 
 namespace treesketch {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/tensors.hpp"
-#include "sketch/counts.hpp"
+#include "counting/counts.hpp"
 
 namespace treesketch {
 

@@ -65,10 +65,11 @@ struct Ascent {
     for (int f = step.factors.begin + step.likeliest.size(); f < step.factors.end; ++f) {
       const Factor factor = program.factors[f];
       const Code* codes = batch.codes + Index{factor.column} * kBatchRows + first;
-      const double* law =
+      const double* distribution =
           (Log ? program.log_parameters : program.parameters) + factor.first_parameter;
       Values entries;
-      look_up(law, factor.size, factor.size + batch.any_missing, codes, Log ? 0 : 1, entries);
+      look_up(distribution, factor.size, factor.size + batch.any_missing, codes, Log ? 0 : 1,
+              entries);
       each([&](int v) { totals[v] = Log ? totals[v] + entries[v] : totals[v] * entries[v]; });
     }
     if (step.scale == Scale::linear_to_log) each([&](int v) { totals[v] = log_of(totals[v]); });

@@ -206,8 +206,8 @@ class Compiler {
     step.constant = on_scale(1);
     step.likeliest.begin = end_of(terms);
     for (const Factor& factor : masked) {
-      const double* law = parameters + factor.first_parameter;
-      const double* likeliest = std::max_element(law, law + factor.size);
+      const double* distribution = parameters + factor.first_parameter;
+      const double* likeliest = std::max_element(distribution, distribution + factor.size);
       terms.push_back(
           {on_scale(*likeliest), factor.column, static_cast<int>(likeliest - parameters)});
       step.constant = log ? step.constant + terms.back().factor : step.constant * *likeliest;

@@ -168,16 +168,18 @@ template <>
 }
 
 template <>
-[[gnu::flatten]] void add_leaf_laws<simd::kLevel>(const Program& program, const Batch& batch,
-                                                  double* laws) {
+[[gnu::flatten]] void add_leaf_distributions<simd::kLevel>(const Program& program,
+                                                           const Batch& batch,
+                                                           double* distributions) {
   const auto visit_step = [&](int s, const Column& flow) {
     for (int f = program.steps[s].factors.begin; f < program.steps[s].factors.end; ++f) {
       const Factor factor = program.factors[f];
       if ((batch.reached[s] & ~batch.masks[factor.column]) == 0) continue;
       for (int category = 0; category < factor.size; ++category) {
-        const int law = program.first_category[factor.column] + category;
+        const int distribution = program.first_category[factor.column] + category;
         const double probability = program.parameters[factor.first_parameter + category];
-        (Column::at(laws, law) + flow * probability).store(laws, law);
+        (Column::at(distributions, distribution) + flow * probability)
+            .store(distributions, distribution);
       }
     }
   };

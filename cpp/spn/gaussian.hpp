@@ -13,7 +13,7 @@ double whiten(const double* covariance, int dimension, double* whitener);
 // The rows of a batch that observe some of a Gaussian step's coordinates but not all.
 Word partly_observed(const Program& program, const Step& step, const Batch& batch);
 
-// A Gaussian step's law given the coordinates that one row observes.
+// A Gaussian step's distribution given the coordinates that one row observes.
 struct Conditional {
   Conditional(const Program& program, const Step& step, const Batch& batch, int row);
 

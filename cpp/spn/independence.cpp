@@ -46,7 +46,7 @@ class Tester {
  private:
   double f(Index count) const { return logs_.n_log_n(count); }
 
-  // For G/2. It is Laurent and Massart's bound on the tail of a chi-squared law.
+  // For G/2. It is Laurent and Massart's bound on the tail of a chi-squared distribution.
   double limit(double freedom) const {
     return freedom / 2 + std::sqrt(freedom * evidence_) + evidence_;
   }

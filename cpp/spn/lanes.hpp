@@ -1,7 +1,7 @@
 // Vector arithmetic for the kernels in this folder.
 #pragma once
 
-#include "common/simd.hpp"
+#include "simd/vectors.hpp"
 #include "table/codes.hpp"
 
 namespace treesketch::spn {

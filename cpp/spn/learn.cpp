@@ -13,7 +13,7 @@ namespace {
 
 using Column = Slice::Column;
 
-// Rows' worth of the whole table's law in the law that a slice hands down.
+// Rows' worth of the whole table's distribution in the distribution that a slice hands down.
 constexpr double kTableWeight = 10;
 // Rows' worth of the variance above a Gaussian leaf in the variance that it is smoothed towards.
 constexpr double kVarianceWeight = 4;
@@ -32,19 +32,19 @@ struct Task {
 };
 
 // Writes a column's frequencies, or its mean and variance, and returns the cells behind them.
-double estimate(const Slice& slice, const Column& column, double* law) {
+double estimate(const Slice& slice, const Column& column, double* distribution) {
   if (column.size == kReal) {
     const Moments moments(column.cells);
-    law[0] = moments.mean;
-    law[1] = moments.variance;
+    distribution[0] = moments.mean;
+    distribution[1] = moments.variance;
     return static_cast<double>(moments.count);
   }
   const Index* counts = slice.counts().data();
   const auto mass = static_cast<double>(Slice::observed_count(column, counts, slice.rows()));
   const auto share = [&](Index count) { return static_cast<double>(count) / std::max(mass, 1.0); };
-  law[column.implied] = share(Slice::implied_count(column, counts, slice.rows()));
+  distribution[column.implied] = share(Slice::implied_count(column, counts, slice.rows()));
   for (int i = column.indicators.begin; i < column.indicators.end; ++i) {
-    law[slice.category(i)] = share(counts[i]);
+    distribution[slice.category(i)] = share(counts[i]);
   }
   return mass;
 }
@@ -53,17 +53,17 @@ class Learner {
  public:
   Learner(const Slice& whole, const LearnOptions& options)
       : options_(options), logs_(whole.rows()) {
-    table_laws_ = blank_laws(whole);
+    table_distributions_ = prior_marginals(whole);
     for (const Column& column : whole.columns()) {
-      const std::span<double> law = table_laws_[column.variable];
-      const double mass = estimate(whole, column, law.data());
+      const std::span<double> distribution = table_distributions_[column.variable];
+      const double mass = estimate(whole, column, distribution.data());
       if (column.size == kReal) continue;
-      for (double& probability : law)
+      for (double& probability : distribution)
         probability = (probability * mass + 1.0 / column.size) / (mass + 1);
     }
   }
 
-  const Ragged<double>& table_laws() const { return table_laws_; }
+  const Ragged<double>& table_distributions() const { return table_distributions_; }
 
   // Models the task's slice as `block`, and appends the tasks that this leaves.
   void grow(const Task& task, Block& block, std::vector<Task>& parts) const {
@@ -89,25 +89,26 @@ class Learner {
   }
 
  private:
-  static Ragged<double> blank_laws(const Slice& slice) {
+  static Ragged<double> prior_marginals(const Slice& slice) {
     return Ragged<double>::zeros(std::ssize(slice.columns()), [&](Index c) {
       return slice.columns()[c].size == kReal ? 2 : slice.columns()[c].size;
     });
   }
 
-  Ragged<double> smoothed_laws(const Slice& slice) const {
-    Ragged<double> laws = blank_laws(slice);
-    for (Index c = 0; c < laws.size(); ++c) {
+  Ragged<double> smoothed_distributions(const Slice& slice) const {
+    Ragged<double> distributions = prior_marginals(slice);
+    for (Index c = 0; c < distributions.size(); ++c) {
       const Column& column = slice.columns()[c];
-      const double mass = estimate(slice, column, laws[c].data());
+      const double mass = estimate(slice, column, distributions[c].data());
       // A real column's spread can shrink without limit, so the whole table says little about it.
       const double weight = column.size != kReal || mass == 0 ? kTableWeight : 0;
-      for (Index i = 0; i < laws.length(c); ++i) {
-        laws[c][i] =
-            (mass * laws[c][i] + weight * table_laws_[column.variable][i]) / (mass + weight);
+      for (Index i = 0; i < distributions.length(c); ++i) {
+        distributions[c][i] =
+            (mass * distributions[c][i] + weight * table_distributions_[column.variable][i]) /
+            (mass + weight);
       }
     }
-    return laws;
+    return distributions;
   }
 
   // The tasks of a mixture, or none.
@@ -121,7 +122,7 @@ class Learner {
       slices.push_back(group.with_rows(marks));
       slices.push_back(group.with_rows(group.complement(marks)));
     }
-    const auto priors = std::make_shared<const Ragged<double>>(smoothed_laws(group));
+    const auto priors = std::make_shared<const Ragged<double>>(smoothed_distributions(group));
     std::vector<Task> tasks;
     tasks.reserve(slices.size());
     for (Slice& slice : slices) {
@@ -200,7 +201,7 @@ class Learner {
 
   const LearnOptions& options_;
   CountLogs logs_;
-  Ragged<double> table_laws_;
+  Ragged<double> table_distributions_;
 };
 
 }  // namespace
@@ -209,7 +210,7 @@ Draft learn_structure(const Table& table, std::span<const int> sizes, const Lear
   std::vector<Task> tasks;
   tasks.push_back({Slice(table, sizes), nullptr, options.seed, Task::Origin::table});
   const Learner learner(tasks[0].slice, options);
-  tasks[0].priors = std::make_shared<const Ragged<double>>(learner.table_laws());
+  tasks[0].priors = std::make_shared<const Ragged<double>>(learner.table_distributions());
 
   // One depth at a time: its slices are independent, and together no larger than the table.
   std::vector<Block> blocks;

@@ -30,7 +30,7 @@ Matrix standard_rows(const Slice& slice) {
 }  // namespace
 
 // For whitened normal columns z, the means of z_i² z_j and z_i² z_j² are nearly independent normal
-// variables with known laws, so their squared scores add up to a chi-squared one.
+// variables with known distributions, so their squared scores add up to a chi-squared one.
 bool looks_gaussian(const Slice& slice) {
   const Matrix rows = standard_rows(slice);
   const auto width = static_cast<int>(rows.cols());

@@ -100,12 +100,13 @@ void ascend(const Program& program, const Batch& batch);
 // Adds each step's flow, split by category or child, to `statistics`, which is laid out like the
 // parameters, and the flow of complete rows to `masses`, by step. Gaussians add their moments
 // about the current mean. A likeliest category receives the flow of every observed row, and only
-// from batches that have missing cells: Circuit::statistics settles both.
+// from batches that have missing cells: CompiledSpn::statistics settles both.
 template <Level>
 void add_statistics(const Program& program, const Batch& batch, double* statistics, double* masses);
 
-// Adds flow times probability to laws[category][row] for the columns that have missing cells.
+// Adds flow times probability to distributions[category][row] for the columns that have missing
+// cells.
 template <Level>
-void add_leaf_laws(const Program& program, const Batch& batch, double* laws);
+void add_leaf_distributions(const Program& program, const Batch& batch, double* distributions);
 
 }  // namespace treesketch::spn

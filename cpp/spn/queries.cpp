@@ -23,14 +23,15 @@ void add_partly_observed_moments(const Program& program, const Workspace& space,
     double* first = moments + step.first_parameter;
     double* second = first + dimension;
     for_each_row(partly_observed(program, step, batch) & batch.reached[s], [&](int row) {
-      const Conditional law(program, step, batch, row);
+      const Conditional distribution(program, step, batch, row);
       const double flow = space.flow(step, row);
       masses[s] += flow;
       for (int i = 0; i < dimension; ++i) {
-        first[i] += flow * law.shift[i];
+        first[i] += flow * distribution.shift[i];
         for (int j = 0; j < dimension; ++j) {
           const int entry = i * dimension + j;
-          second[entry] += flow * (law.shift[i] * law.shift[j] + law.covariance[entry]);
+          second[entry] += flow * (distribution.shift[i] * distribution.shift[j] +
+                                   distribution.covariance[entry]);
         }
       }
     });
@@ -61,16 +62,16 @@ void settle_likeliest(const Program& program, const double* masses, std::vector<
   }
 }
 
-void write_laws(const Workspace& space, const double* mixed, int column, int size, double* out,
-                Index width) {
+void write_distributions(const Workspace& space, const double* mixed, int column, int size,
+                         double* out, Index width) {
   const Batch& batch = space.batch();
   for (int row = 0; row < batch.rows; ++row) {
     const Code code = batch.codes[Index{column} * kBatchRows + row];
     const bool possible = std::isfinite(space.log_prob(row));
-    double* law = out + (space.first_row() + row) * width;
+    double* distribution = out + (space.first_row() + row) * width;
     for (int category = 0; category < size; ++category) {
       const double given_row = code == size ? mixed[category * kBatchRows + row] : code == category;
-      law[category] = possible ? given_row : kNaN;
+      distribution[category] = possible ? given_row : kNaN;
     }
   }
 }
@@ -96,10 +97,10 @@ void write_means(const Program& program, const Workspace& space, const Table& ta
                    [&](int row) { cell(columns[i], row) += space.flow(step, row) * mean; });
     }
     for_each_row(partial, [&](int row) {
-      const Conditional law(program, step, batch, row);
+      const Conditional distribution(program, step, batch, row);
       for (int i = 0; i < step.links.size(); ++i) {
         if (batch.missing_reals[columns[i]] >> row & 1) {
-          cell(columns[i], row) += space.flow(step, row) * law.shift[i];
+          cell(columns[i], row) += space.flow(step, row) * distribution.shift[i];
         }
       }
     });
@@ -108,7 +109,7 @@ void write_means(const Program& program, const Workspace& space, const Table& ta
 
 }  // namespace
 
-void Circuit::log_prob(const Table& table, double* out) const {
+void CompiledSpn::log_prob(const Table& table, double* out) const {
   for_each_batch(*this, table, Workspace::Passes::upward, [&](Workspace& space, int) {
     space.ascend();
     for (int row = 0; row < space.batch().rows; ++row) {
@@ -117,8 +118,8 @@ void Circuit::log_prob(const Table& table, double* out) const {
   });
 }
 
-void Circuit::posteriors(const Table& table, std::span<const int> columns, double* laws,
-                         double* means) const {
+void CompiledSpn::posteriors(const Table& table, std::span<const int> columns,
+                             double* distributions, double* means) const {
   Index width = 0;
   for (const int column : columns) width += layout_.sizes[column];
   std::vector<std::vector<double>> scratch(thread_count());
@@ -128,11 +129,11 @@ void Circuit::posteriors(const Table& table, std::span<const int> columns, doubl
     space.set_root_flow(nullptr);
     std::vector<double>& mixed = scratch[worker];
     mixed.assign(Index{layout_.first_category.back()} * kBatchRows, 0.0);
-    TREESKETCH_KERNEL(add_leaf_laws)(program_, space.batch(), mixed.data());
-    double* out = laws;
+    TREESKETCH_KERNEL(add_leaf_distributions)(program_, space.batch(), mixed.data());
+    double* out = distributions;
     for (const int column : columns) {
       const double* own = &mixed[Index{layout_.first_category[column]} * kBatchRows];
-      write_laws(space, own, column, layout_.sizes[column], out, width);
+      write_distributions(space, own, column, layout_.sizes[column], out, width);
       out += layout_.sizes[column];
     }
     write_means(program_, space, table, means);
@@ -140,7 +141,7 @@ void Circuit::posteriors(const Table& table, std::span<const int> columns, doubl
   for_each_batch(*this, table, Workspace::Passes::both, task);
 }
 
-Statistics Circuit::statistics(const Table& table, const double* weights) const {
+Statistics CompiledSpn::statistics(const Table& table, const double* weights) const {
   check(table);
   const Index parameter_count = std::ssize(network_.parameters.values);
   const Index batches = ceil_div(table.rows(), kBatchRows);

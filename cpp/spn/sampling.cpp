@@ -33,7 +33,8 @@ class Draws {
   std::uint64_t keys_[kBatchRows] = {};
 };
 
-// Inverts a law whose probabilities lie `stride` apart. It never picks one of zero, if it can help.
+// Inverts a distribution whose probabilities lie `stride` apart. It never picks one of zero, if it
+// can help.
 int choose(const double* probabilities, int count, Index stride, double unit) {
   if (count == 2) return unit * (probabilities[0] + probabilities[stride]) >= probabilities[0];
   int chosen = 0;
@@ -61,9 +62,10 @@ std::vector<int> route_rows(const Program& program, Workspace& space, const Draw
       for (int i = 0; i < step.links.size(); ++i) send(children[i], rows);
     } else if (step.kind == Step::Kind::sum) {
       for_each_row(rows, [&](int row) {
-        const double* law = has_evidence ? batch.shares + Index{step.links.begin} * kBatchRows + row
+        const double* distribution = has_evidence
+                                         ? batch.shares + Index{step.links.begin} * kBatchRows + row
                                          : program.parameters + step.first_parameter;
-        const int child = choose(law, step.links.size(), has_evidence ? kBatchRows : 1,
+        const int child = choose(distribution, step.links.size(), has_evidence ? kBatchRows : 1,
                                  draws.unit(row, step.first_parameter));
         send(children[child], Word{1} << row);
       });
@@ -86,10 +88,10 @@ void draw_categories(const Program& program, const Step& step, Word rows, const 
                      const Draws& draws) {
   for (int f = step.factors.begin; f < step.factors.end; ++f) {
     const Factor factor = program.factors[f];
-    const double* law = program.parameters + factor.first_parameter;
+    const double* distribution = program.parameters + factor.first_parameter;
     Code* codes = batch.codes + Index{factor.column} * kBatchRows;
     for_each_row(rows & ~batch.masks[factor.column], [&](int row) {
-      codes[row] = choose(law, factor.size, 1, draws.unit(row, factor.first_parameter));
+      codes[row] = choose(distribution, factor.size, 1, draws.unit(row, factor.first_parameter));
     });
   }
 }
@@ -106,9 +108,9 @@ void draw_reals(const Program& program, const Step& step, Word rows, const Batch
   for_each_row(rows & (partial | batch.missing_reals[columns[0]]), [&](int row) {
     for (int i = 0; i < dimension; ++i) point[i] = draws.normal(row, step.first_parameter + 2 * i);
     if (partial >> row & 1) {
-      const Conditional law(program, step, batch, row);
-      colour(law.covariance, point);
-      for (int i = 0; i < dimension; ++i) point[i] += law.shift[i];
+      const Conditional distribution(program, step, batch, row);
+      colour(distribution.covariance, point);
+      for (int i = 0; i < dimension; ++i) point[i] += distribution.shift[i];
     } else {
       for (int i = 0; i < dimension; ++i) {  // Undoes the whitening, by forward substitution.
         for (int j = 0; j < i; ++j) point[i] -= whitener[i * dimension + j] * point[j];
@@ -125,7 +127,7 @@ void draw_reals(const Program& program, const Step& step, Word rows, const Batch
 
 }  // namespace
 
-Codes Circuit::complete(const Table& table, std::uint64_t seed, double* reals) const {
+Codes CompiledSpn::complete(const Table& table, std::uint64_t seed, double* reals) const {
   Codes completed(layout_.sizes, table.rows());
   const auto task = [&](Workspace& space, int) {
     const Batch& batch = space.batch();
@@ -152,8 +154,8 @@ Codes Circuit::complete(const Table& table, std::uint64_t seed, double* reals) c
   return completed;
 }
 
-Ragged<Index> Circuit::route(const Table& table, std::uint64_t seed,
-                             std::span<const int> nodes) const {
+Ragged<Index> CompiledSpn::route(const Table& table, std::uint64_t seed,
+                                 std::span<const int> nodes) const {
   const Index batches = ceil_div(table.rows(), kBatchRows);
   std::vector<Word> arrivals(nodes.size() * batches);
   for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int) {

@@ -13,19 +13,22 @@ constexpr int kMaxParts = 6;
 // A table is given up if a product in it comes this near to underflow.
 constexpr double kSmallest = 1e-280;
 
-// The scopes and joint laws of the nodes that are small enough. The others have empty ones.
+// The scopes and joint distributions of the nodes that are small enough. The others have empty
+// ones.
 class Tables {
  public:
   Tables(const Network& network, const std::vector<int>& sizes) : network_(network), sizes_(sizes) {
     for (int node = network.size() - 1; node >= 0; --node) {
-      const bool small = find_scope(node) && find_law(node);
+      const bool small = find_scope(node) && find_distribution(node);
       scopes_.append(std::span(scope_).first(small ? scope_.size() : 0));
-      laws_.append(std::span(law_).first(small ? law_.size() : 0));
+      distributions_.append(std::span(distribution_).first(small ? distribution_.size() : 0));
     }
   }
 
   std::span<const int> scope(int node) const { return scopes_[network_.size() - 1 - node]; }
-  std::span<const double> law(int node) const { return laws_[network_.size() - 1 - node]; }
+  std::span<const double> distribution(int node) const {
+    return distributions_[network_.size() - 1 - node];
+  }
 
  private:
   bool find_scope(int node) {
@@ -46,14 +49,14 @@ class Tables {
     double entries = 1;
     for (const int variable : scope_) entries *= sizes_[variable];
     if (entries > kMaxEntries) return false;
-    law_.assign(static_cast<std::size_t>(entries), kind == Kind::product ? 1.0 : 0.0);
+    distribution_.assign(static_cast<std::size_t>(entries), kind == Kind::product ? 1.0 : 0.0);
     return true;
   }
 
-  bool find_law(int node) {
+  bool find_distribution(int node) {
     const std::span<const double> parameters = network_.parameters[node];
     if (network_.kinds[node] == Kind::categorical) {
-      std::ranges::copy(parameters, law_.begin());
+      std::ranges::copy(parameters, distribution_.begin());
       return true;
     }
     bool safe = true;
@@ -63,20 +66,23 @@ class Tables {
     };
     for (Index i = 0; i < network_.links.length(node); ++i) {
       const int child = network_.links[node][i];
-      const std::span<const double> part = law(child);
+      const std::span<const double> part = distribution(child);
       if (network_.kinds[node] == Kind::sum) {
-        for (std::size_t e = 0; e < law_.size(); ++e) law_[e] += times(parameters[i], part[e]);
+        for (std::size_t e = 0; e < distribution_.size(); ++e)
+          distribution_[e] += times(parameters[i], part[e]);
       } else {
         project_onto(scope(child));
-        for (std::size_t e = 0; e < law_.size(); ++e) law_[e] = times(law_[e], part[entries_[e]]);
+        for (std::size_t e = 0; e < distribution_.size(); ++e)
+          distribution_[e] = times(distribution_[e], part[entries_[e]]);
       }
     }
     return safe;
   }
 
-  // For each entry of the law in hand, the matching entry of a law on some of its variables.
+  // For each entry of the distribution in hand, the matching entry of a distribution on some of its
+  // variables.
   void project_onto(std::span<const int> part) {
-    entries_.assign(law_.size(), 0);
+    entries_.assign(distribution_.size(), 0);
     int filled = 1;
     int stride = 1;
     for (auto variable = scope_.rbegin(); variable != scope_.rend(); ++variable) {
@@ -92,9 +98,9 @@ class Tables {
   const Network& network_;
   const std::vector<int>& sizes_;
   Ragged<int> scopes_;  // from the last node to the first
-  Ragged<double> laws_;
+  Ragged<double> distributions_;
   std::vector<int> scope_, entries_;
-  std::vector<double> law_;
+  std::vector<double> distribution_;
 };
 
 }  // namespace
@@ -128,17 +134,18 @@ Tabulated tabulate(const Network& network, const std::vector<int>& sizes) {
       continue;
     }
     // Entries that no row reaches make a short table long enough to be looked up.
-    std::vector<double> law(tables.law(node).begin(), tables.law(node).end());
-    law.resize(greater(std::ssize(law), kMaxMaskedSize + 1), 1.0);
+    std::vector<double> distribution(tables.distribution(node).begin(),
+                                     tables.distribution(node).end());
+    distribution.resize(greater(std::ssize(distribution), kMaxMaskedSize + 1), 1.0);
     const std::span<const int> scope = tables.scope(node);
     const auto [joint, is_new] =
         variable_of.try_emplace({scope.begin(), scope.end()}, out.sizes.size());
     if (is_new) {
-      out.sizes.push_back(static_cast<int>(law.size()));
+      out.sizes.push_back(static_cast<int>(distribution.size()));
       out.joints.append(scope);
     }
     out.network.kinds.push_back(Kind::categorical);
-    out.network.parameters.append(law);
+    out.network.parameters.append(distribution);
     out.network.links.append(std::span(&joint->second, 1));
   }
   return out;

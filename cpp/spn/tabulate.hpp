@@ -1,5 +1,5 @@
 // Most nodes of a learned network lie near the bottom, over a handful of variables. For complete
-// rows, all that lies under such a node is one look-up in a table of its joint law.
+// rows, all that lies under such a node is one look-up in a table of its joint distribution.
 #pragma once
 
 #include "spn/network.hpp"

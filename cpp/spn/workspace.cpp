@@ -6,7 +6,7 @@
 
 namespace treesketch::spn {
 
-Workspace::Workspace(const Circuit& circuit, Passes passes)
+Workspace::Workspace(const CompiledSpn& circuit, Passes passes)
     : circuit_(circuit),
       masks_(circuit.layout().first_mask.back()),
       missing_reals_(circuit.layout().real_columns),

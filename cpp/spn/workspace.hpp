@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "common/parallel.hpp"
-#include "spn/circuit.hpp"
+#include "spn/compiled.hpp"
 
 namespace treesketch::spn {
 
@@ -18,7 +18,7 @@ class Workspace {
  public:
   enum class Passes { upward, both };
 
-  Workspace(const Circuit& circuit, Passes passes);
+  Workspace(const CompiledSpn& circuit, Passes passes);
 
   // Takes in the batch that starts at row 64 * index.
   void load(const Table& table, Index index);
@@ -42,7 +42,7 @@ class Workspace {
   void load_masks(const CodesView& codes, Index word);
   void load_reals(const Table& table);
 
-  const Circuit& circuit_;
+  const CompiledSpn& circuit_;
   Buffer<Word> masks_, missing_reals_, reached_;
   Buffer<Code> codes_;
   Buffer<double> reals_, values_, shares_, flows_;
@@ -54,7 +54,7 @@ class Workspace {
 // A workspace for each thread of a loop, made when the thread first asks.
 class Workspaces {
  public:
-  Workspaces(const Circuit& circuit, Workspace::Passes passes)
+  Workspaces(const CompiledSpn& circuit, Workspace::Passes passes)
       : circuit_(circuit), passes_(passes), spaces_(thread_count()) {}
 
   Workspace& load(int worker, const Table& table, Index batch) {
@@ -65,14 +65,14 @@ class Workspaces {
   }
 
  private:
-  const Circuit& circuit_;
+  const CompiledSpn& circuit_;
   Workspace::Passes passes_;
   std::vector<std::optional<Workspace>> spaces_;
 };
 
 // Runs task(workspace, worker) on each batch of the table, in parallel.
 template <class Task>
-void for_each_batch(const Circuit& circuit, const Table& table, Workspace::Passes passes,
+void for_each_batch(const CompiledSpn& circuit, const Table& table, Workspace::Passes passes,
                     Task task) {
   circuit.check(table);
   Workspaces spaces(circuit, passes);

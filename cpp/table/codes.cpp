@@ -113,4 +113,19 @@ Codes Codes::take(std::span<const Index> picked) const {
   return taken;
 }
 
+Codes Codes::resized(int width) const {
+  if (width < 1) throw std::invalid_argument("the number of columns is not positive");
+  std::vector<int> sizes = sizes_;
+  sizes.resize(width, 1);
+  Codes result(std::move(sizes), rows());
+  const int kept = std::min(width, columns());
+  std::copy_n(view_.code_planes, first_plane_[kept] * view_.stride, result.view_.code_planes);
+  for (int column = 0; column < kept; ++column) {
+    if (!has_missing(column)) continue;
+    std::copy_n(view_.missing(column), view_.stride, result.view_.missing(column));
+    result.has_missing_[column] = 1;
+  }
+  return result;
+}
+
 }  // namespace treesketch

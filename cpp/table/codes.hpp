@@ -76,6 +76,8 @@ class Codes {
   static Codes pack_all(std::vector<int> sizes, Index rows, const Code* values);
 
   Codes take(std::span<const Index> picked) const;
+  // The first `width` columns. Any past the last are constant, with one category.
+  Codes resized(int width) const;
 
  private:
   std::vector<int> sizes_;

@@ -1,7 +1,7 @@
 // Between bit planes and vectors of codes. Included by kernels only.
 #pragma once
 
-#include "common/simd.hpp"
+#include "simd/vectors.hpp"
 #include "table/codes.hpp"
 
 namespace treesketch::simd {

@@ -95,17 +95,17 @@ struct Messages {
 
 // Scales each row to sum to 1, or to zeros where it cannot; returns where it could.
 template <int Width>
-TREESKETCH_INLINE Pack<Longs, Width> normalise(Pack<Doubles, Width>* law, int values) {
+TREESKETCH_INLINE Pack<Longs, Width> normalise(Pack<Doubles, Width>* distribution, int values) {
   Pack<Doubles, Width> total{};
   for (int x = 0; x < values; ++x)
-    TREESKETCH_EACH(v) total[v] += law[x][v];
+    TREESKETCH_EACH(v) total[v] += distribution[x][v];
   Pack<Longs, Width> sound;
   TREESKETCH_EACH(v) {
     sound[v] = magnitude(total[v]) > 1e-290;
     total[v] = sound[v] ? 1 / total[v] : Doubles{};
   }
   for (int x = 0; x < values; ++x)
-    TREESKETCH_EACH(v) law[x][v] *= total[v];
+    TREESKETCH_EACH(v) distribution[x][v] *= total[v];
   return sound;
 }
 

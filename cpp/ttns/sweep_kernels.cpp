@@ -117,11 +117,12 @@ class Sweep {
     rescale(belief, parent.size);
   }
 
-  void keep_observed(const SweepNode& node, Reals* law) const {
+  void keep_observed(const SweepNode& node, Reals* distribution) const {
     const Indices& value = values_[node.column];
     for (int x = 0; x < node.size; ++x) {
       TREESKETCH_EACH(v)
-        law[x][v] = ((value[v] == x) | (value[v] == node.size)) ? law[x][v] : Doubles{};
+        distribution[x][v] =
+            ((value[v] == x) | (value[v] == node.size)) ? distribution[x][v] : Doubles{};
     }
   }
 
@@ -174,13 +175,13 @@ class Sweep {
     }
     const SweepNode& parent = plan_.nodes[node.parent];
     if (task_.question == Question::score && filters(node.parent)) {
-      Reals* law = messages_.spare;
+      Reals* distribution = messages_.spare;
       for (int y = 0; y < parent.size; ++y) {
         TREESKETCH_EACH(v)
-          law[y][v] = priors_[parent.belief + y][v] * beliefs_[parent.belief + y][v];
+          distribution[y][v] = priors_[parent.belief + y][v] * beliefs_[parent.belief + y][v];
       }
-      normalise(law, parent.size);
-      messages_.weigh(node.guard, parent.size, 1, law, parent.size, node.size, tree_);
+      normalise(distribution, parent.size);
+      messages_.weigh(node.guard, parent.size, 1, distribution, parent.size, node.size, tree_);
       return;
     }
     const Indices value = values_[node.parent];
@@ -204,10 +205,10 @@ class Sweep {
       TREESKETCH_EACH(v) network_[x][v] = sound[v] ? network_[x][v] : tree_[x][v];
   }
 
-  Reals at_value(const SweepNode& node, const Reals* law) const {
+  Reals at_value(const SweepNode& node, const Reals* distribution) const {
     Reals chosen{};
     for (int x = 0; x < node.size; ++x) {
-      TREESKETCH_EACH(v) chosen[v] = values_[node.column][v] == x ? law[x][v] : chosen[v];
+      TREESKETCH_EACH(v) chosen[v] = values_[node.column][v] == x ? distribution[x][v] : chosen[v];
     }
     return chosen;
   }
@@ -294,7 +295,7 @@ class Sweep {
   Messages<Width> messages_;
   Reals *network_, *tree_;  // c and t at the node in hand
   // In the tree model, for each value of each column: the likelihood of the cells seen in its
-  // subtree, and its law when it was entered.
+  // subtree, and its distribution when it was entered.
   Reals *beliefs_, *priors_;
   Indices *values_, *slices_;
   Index row_ = 0;

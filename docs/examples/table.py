@@ -20,9 +20,9 @@ train, test = table[:128], table[128:]
 
 model = ts.fit_latent(train, trees=4)
 
-law = model.marginal(["cultivar"], given={"alcohol": "high", "hue": "low"})
+distribution = model.marginal(["cultivar"], given={"alcohol": "high", "hue": "low"})
 print("cultivar, given high alcohol and low hue:")
-print(pd.Series(law, model.categories["cultivar"]).round(2).to_string())
+print(pd.Series(distribution, model.categories["cultivar"]).round(2).to_string())
 
 guessed = model.impute(test.assign(cultivar=None))["cultivar"]
 print(f"cultivar imputed correctly in {(guessed == test['cultivar']).sum()} of {len(test)} wines")

@@ -4,13 +4,12 @@ import importlib
 from types import ModuleType
 
 from treesketch import sketches, spins, spn
-from treesketch.chow_liu import chow_liu
+from treesketch.compare import Distance, select, total_variation
 from treesketch.compression import Message, compress
-from treesketch.distance import Distance, total_variation
-from treesketch.latent import LatentTree, Mixture, fit_graphical, fit_latent
-from treesketch.model import Model, load
-from treesketch.selection import select
+from treesketch.latent import LatentTree, fit_graphical, fit_latent
+from treesketch.model import Mixture, Model, load
 from treesketch.spn import SPN, fit_spn
+from treesketch.structure.chow_liu import chow_liu
 from treesketch.ttns import (
     TTNS,
     RankWarning,

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from treesketch.arguments import Seed
+from treesketch._util.arguments import Seed
+from treesketch._util.ragged import Floats
 from treesketch.latent import fit_graphical, fit_latent
 from treesketch.model import Model
-from treesketch.ragged import Floats
 from treesketch.spn import fit_spn
 from treesketch.table import Categories
 from treesketch.ttns import fit_ttns

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from treesketch import _core
-from treesketch.arguments import real_number, whole_number
-from treesketch.cores import require_room, signed_total, tensor_entries
-from treesketch.counting import group_sizes
-from treesketch.ragged import Floats, Ints, Ragged
+from treesketch._util.arguments import real_number, whole_number
+from treesketch._util.ragged import Floats, Ints, Ragged
+from treesketch.structure.counting import group_sizes
+from treesketch.structure.node_tensors import require_room, signed_total, tensor_entries
+from treesketch.structure.tree import Tree, edge_list
 from treesketch.table import Labels, Schema
 from treesketch.table.labels import MAX_CATEGORIES, in_order
-from treesketch.tree import Tree, edge_list
 from treesketch.ttns import TTNS
 
 __all__ = ["clock", "ising", "pairwise"]

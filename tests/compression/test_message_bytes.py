@@ -88,7 +88,7 @@ def decodes_or_is_refused(data):
 
 
 def test_mangled_contents_under_a_right_checksum_give_a_model_or_an_error(message):
-    rng, parcel, data = np.random.default_rng(0), message._parcel, message.to_bytes()
+    rng, envelope, data = np.random.default_rng(0), message._envelope, message.to_bytes()
     outcomes = []
     for _ in range(150):
         body = bytearray(data[9:])
@@ -97,17 +97,17 @@ def test_mangled_contents_under_a_right_checksum_give_a_model_or_an_error(messag
             decodes_or_is_refused(data[:5] + zlib.crc32(body).to_bytes(4, "little") + body)
         )
 
-        structure = {name: array.copy() for name, array in parcel.structure.items()}
+        structure = {name: array.copy() for name, array in envelope.structure.items()}
         array = structure[rng.choice(list(structure))]
         array[rng.integers(len(array))] = rng.choice([-1, 0, 1, 2, 3, 7, 2**31 - 1])
         changes = [
             {"structure": structure},
-            {"bits": parcel.bits - 1},
+            {"bits": envelope.bits - 1},
             {"resolution": 3},
             {"kind": "?"},
         ]
         change = changes[rng.choice(4, p=[0.85, 0.05, 0.05, 0.05])]
-        outcomes.append(decodes_or_is_refused(dataclasses.replace(parcel, **change).to_bytes()))
+        outcomes.append(decodes_or_is_refused(dataclasses.replace(envelope, **change).to_bytes()))
     assert any(outcomes)
     assert not all(outcomes)
 

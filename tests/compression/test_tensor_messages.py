@@ -17,7 +17,7 @@ def random_network(rng, tree, ranks, zeros=0.0):
     return ts.TTNS(tree, cores)
 
 
-def contracted_law(model):
+def contracted_distribution(model):
     edge = {frozenset(edge): 20 + index for index, edge in enumerate(model.tree.edges)}
     operands = []
     for node, core in enumerate(model.cores):
@@ -33,7 +33,10 @@ def test_distance_then_certificate_then_epsilon_on_random_networks():
         model = random_network(rng, tree, [1, 2, 3], zeros=0.6 * (seed % 2))
         epsilon = rng.choice([0.5, 0.05, 1e-5])
         message = ts.Message.from_bytes(ts.compress(model, epsilon).to_bytes())
-        distance = np.abs(contracted_law(model) - contracted_law(message.decode())).sum() / 2
+        distance = (
+            np.abs(contracted_distribution(model) - contracted_distribution(message.decode())).sum()
+            / 2
+        )
         assert distance - 1e-14 <= message.bound <= epsilon
         assert message.decode().ranks == model.ranks
 

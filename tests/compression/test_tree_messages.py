@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law, random_latent_tree
-from spn.networks import random_law
+from latent_reference import dense_distribution, random_latent_tree
+from spn.networks import random_distribution
 from treesketch.compression.counts import quantise_rows, read_counts, write_counts
 
 
@@ -13,10 +13,10 @@ def through_bytes(model, epsilon):
 
 def sum_of_row_distances(model, other):
     """Σ over tables and rows of P(row) times the distance between the two versions of the row."""
-    parents, total, laws = model._layout.tree.parents, 0.0, {-1: np.ones((1, 1))}
+    parents, total, distributions = model._layout.tree.parents, 0.0, {-1: np.ones((1, 1))}
     for node in model._layout.tree.order:
-        above, table = laws[parents[node]], model.tables[node]
-        laws[node] = np.einsum("ab,abxh->xh", above, table)
+        above, table = distributions[parents[node]], model.tables[node]
+        distributions[node] = np.einsum("ab,abxh->xh", above, table)
         total += np.einsum("ab,abxh->", above, np.abs(table - other.tables[node])) / 2
     return total
 
@@ -29,7 +29,10 @@ def test_the_certificate_of_a_latent_tree_lies_between_its_two_bounds():
         epsilon = rng.choice([0.6, 0.1, 0.01, 1e-6])
         message = through_bytes(model, epsilon)
         decoded = message.decode()
-        assert np.abs(dense_law(model) - dense_law(decoded)).sum() / 2 <= message.bound + 1e-14
+        assert (
+            np.abs(dense_distribution(model) - dense_distribution(decoded)).sum() / 2
+            <= message.bound + 1e-14
+        )
         assert message.bound <= min(epsilon, sum_of_row_distances(model, decoded) + 1e-14)
 
 
@@ -37,10 +40,14 @@ def test_the_certificate_of_a_latent_tree_lies_between_its_two_bounds():
 def test_a_mixture_is_one_more_sum(seed):
     rng = np.random.default_rng(seed)
     members = [random_latent_tree(rng, [2, 3, 2, 2], rng.integers(1, 4, 4)) for _ in range(3)]
-    model = ts.Mixture(members, random_law(rng, 3, zeros=True))
+    model = ts.Mixture(members, random_distribution(rng, 3, zeros=True))
     message = through_bytes(model, 0.05)
     assert isinstance(message.decode(), ts.Mixture)
-    assert np.abs(dense_law(model) - dense_law(message.decode())).sum() / 2 <= message.bound <= 0.05
+    assert (
+        np.abs(dense_distribution(model) - dense_distribution(message.decode())).sum() / 2
+        <= message.bound
+        <= 0.05
+    )
 
 
 def test_100_variables_of_8_states_compress_five_times():
@@ -61,8 +68,10 @@ def test_labels_survive():
 def test_counts_read_back(resolution):
     rng = np.random.default_rng(0)
     widths = rng.choice([1, 2, 5, 300], 40)
-    laws = np.concatenate([random_law(rng, width, zeros=True) for width in widths])
-    counts = quantise_rows(laws, widths, resolution)
+    distributions = np.concatenate(
+        [random_distribution(rng, width, zeros=True) for width in widths]
+    )
+    counts = quantise_rows(distributions, widths, resolution)
     np.testing.assert_array_equal(
         read_counts(write_counts(counts, widths), widths, resolution), counts
     )

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law, random_latent_tree
+from latent_reference import dense_distribution, random_latent_tree
 
 SIZES = [2, 3, 4, 2, 3]
 
@@ -23,9 +23,11 @@ def test_tables_are_smoothed_counts(truth):
 
 
 def test_exact_weights_give_the_truth_and_its_tree(truth):
-    law = dense_law(truth)
-    model = ts.fit_graphical(np.argwhere(law > 0), smoothing=0, weights=law[law > 0])
-    np.testing.assert_allclose(dense_law(model), law, atol=1e-14)
+    distribution = dense_distribution(truth)
+    model = ts.fit_graphical(
+        np.argwhere(distribution > 0), smoothing=0, weights=distribution[distribution > 0]
+    )
+    np.testing.assert_allclose(dense_distribution(model), distribution, atol=1e-14)
     assert nx.utils.edges_equal(model.tree.edges, truth.tree.edges)
 
 
@@ -33,14 +35,16 @@ def test_counts_equal_repetition(truth):
     rows = truth.sample(500, seed=0)
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
     counted, repeated = ts.fit_graphical(distinct, counts=counts), ts.fit_graphical(rows)
-    np.testing.assert_allclose(dense_law(counted), dense_law(repeated), rtol=1e-12)
+    np.testing.assert_allclose(
+        dense_distribution(counted), dense_distribution(repeated), rtol=1e-12
+    )
 
 
 def test_cells_missing_at_random_leave_no_bias(truth):
     rows = truth.sample(200_000, seed=0).astype(float)
     rows[np.random.default_rng(1).random(rows.shape) < 0.4] = np.nan
     model = ts.fit_graphical(rows, truth.tree)
-    assert np.abs(dense_law(model) - dense_law(truth)).sum() < 0.025
+    assert np.abs(dense_distribution(model) - dense_distribution(truth)).sum() < 0.025
 
 
 @pytest.mark.parametrize(("smoothing", "error"), [(-1, ValueError), ("1", TypeError)])

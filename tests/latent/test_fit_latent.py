@@ -6,20 +6,20 @@ import pandas as pd
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law
+from latent_reference import dense_distribution
 from treesketch import _core
+from treesketch._util.jobs import Jobs
+from treesketch._util.runtime import using_threads
 from treesketch.latent import budget
-from treesketch.latent.jobs import Jobs
-from treesketch.runtime import using_threads
 
 
 def clusters(count, seed, width=10, size=2):
     """Rows from four hidden classes, and the mean log-probability that the truth gives them."""
-    laws = np.random.default_rng(0).dirichlet(np.full(size, 0.5), (4, width))
+    distributions = np.random.default_rng(0).dirichlet(np.full(size, 0.5), (4, width))
     rng = np.random.default_rng(seed)
-    cumulative = laws.cumsum(axis=2)[rng.integers(4, size=count), :, :-1]
+    cumulative = distributions.cumsum(axis=2)[rng.integers(4, size=count), :, :-1]
     rows = (cumulative < rng.random((count, width, 1))).sum(axis=2)
-    return rows, np.log(laws[:, np.arange(width), rows].prod(axis=2).mean(axis=0)).mean()
+    return rows, np.log(distributions[:, np.arange(width), rows].prod(axis=2).mean(axis=0)).mean()
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def test_hidden_classes_are_learned(rows):
     model = ts.fit_latent(rows)
     assert loss(model) < 0.03
     assert loss(ts.fit_graphical(rows)) > 0.15
-    assert dense_law(model).sum() == pytest.approx(1, abs=1e-12)
+    assert dense_distribution(model).sum() == pytest.approx(1, abs=1e-12)
 
 
 def test_a_mixture_is_at_least_as_good_as_its_average_member(rows):
@@ -116,7 +116,7 @@ def test_streamed_rows_fit_as_well_as_rows_in_memory(kind, tmp_path, monkeypatch
     assert mixture.report.rows == 20_000
     assert loss(mixture) < 0.02
     np.testing.assert_allclose(
-        dense_law(ts.fit_graphical(table)), dense_law(ts.fit_graphical(rows))
+        dense_distribution(ts.fit_graphical(table)), dense_distribution(ts.fit_graphical(rows))
     )
 
 
@@ -143,10 +143,10 @@ def test_one_seed_gives_one_model_for_any_threads(trees):
     ],
     ids=["one row", "one column", "one value", "a constant column", "pairs never seen"],
 )
-def test_degenerate_tables_give_a_law(table, options):
-    law = dense_law(ts.fit_latent(np.array(table), **options))
-    assert law.sum() == pytest.approx(1)
-    assert law.min() > 0
+def test_degenerate_tables_give_a_distribution(table, options):
+    distribution = dense_distribution(ts.fit_latent(np.array(table), **options))
+    assert distribution.sum() == pytest.approx(1)
+    assert distribution.min() > 0
 
 
 @pytest.mark.parametrize("fit", [ts.fit_graphical, ts.fit_latent])

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law, random_latent_tree, random_rows, restricted
+from latent_reference import dense_distribution, random_latent_tree, random_rows, restricted
 from treesketch import _core
+from treesketch._util.runtime import using_threads
 
 # Between them, and with few and many rows, these reach each method.
 SHAPES = {
@@ -30,9 +31,9 @@ def model(request):
 
 @pytest.mark.parametrize("missing", [0.0, 0.4])
 def test_log_prob_is_the_sum_over_completions(model, missing, level):
-    law = dense_law(model)
-    rows = random_rows(np.random.default_rng(2), law.shape, 150, missing)
-    expected = np.array([restricted(law, row).sum() for row in rows])
+    distribution = dense_distribution(model)
+    rows = random_rows(np.random.default_rng(2), distribution.shape, 150, missing)
+    expected = np.array([restricted(distribution, row).sum() for row in rows])
     for count in (1, 7, 150):
         scores = model.log_prob(rows[:count])
         np.testing.assert_allclose(np.exp(scores), expected[:count], rtol=1e-12)
@@ -40,36 +41,39 @@ def test_log_prob_is_the_sum_over_completions(model, missing, level):
 
 
 def test_posteriors_match_enumeration(model, level):
-    law = dense_law(model)
-    rows = random_rows(np.random.default_rng(3), law.shape, 100, 0.5)
+    distribution = dense_distribution(model)
+    rows = random_rows(np.random.default_rng(3), distribution.shape, 100, 0.5)
     rows = rows[np.isfinite(model.log_prob(rows))]
     for count in (3, len(rows)):
         posteriors = model.posteriors(rows[:count])
         for i, row in enumerate(rows[:count]):
-            joint = restricted(law, row)
-            for k in range(law.ndim):
-                expected = joint.sum(tuple(set(range(law.ndim)) - {k})) / joint.sum()
+            joint = restricted(distribution, row)
+            for k in range(distribution.ndim):
+                expected = joint.sum(tuple(set(range(distribution.ndim)) - {k})) / joint.sum()
                 np.testing.assert_allclose(posteriors[k][i], expected, atol=1e-12)
 
 
 def test_marginals_match_enumeration(model):
-    law = dense_law(model)
-    columns = [law.ndim - 1, 0][: law.ndim]
-    expected = np.einsum(law, range(law.ndim), columns)
+    distribution = dense_distribution(model)
+    columns = [distribution.ndim - 1, 0][: distribution.ndim]
+    expected = np.einsum(distribution, range(distribution.ndim), columns)
     np.testing.assert_allclose(model.marginal(columns), expected, atol=1e-13)
 
 
 @pytest.mark.parametrize("conditional", [False, True])
-def test_samples_follow_the_law(model, conditional, level):
-    law, given, count = dense_law(model), None, 20_001
+def test_samples_follow_the_distribution(model, conditional, level):
+    distribution, given, count = dense_distribution(model), None, 20_001
     if conditional:
-        value = int(np.unravel_index(law.argmax(), law.shape)[-1])
-        given, law = {law.ndim - 1: value}, restricted(law, [np.nan] * (law.ndim - 1) + [value])
-    cells = np.ravel_multi_index(model.sample(count, given, seed=4).T, law.shape)
-    expected = count * law.ravel() / law.sum()
+        value = int(np.unravel_index(distribution.argmax(), distribution.shape)[-1])
+        given, distribution = (
+            {distribution.ndim - 1: value},
+            restricted(distribution, [np.nan] * (distribution.ndim - 1) + [value]),
+        )
+    cells = np.ravel_multi_index(model.sample(count, given, seed=4).T, distribution.shape)
+    expected = count * distribution.ravel() / distribution.sum()
     assert expected[cells].min() > 0
     # Pooling cells into at most 100 bins keeps the chi-squared statistic close to its limit.
-    bins = np.arange(law.size) * min(law.size, 100) // law.size
+    bins = np.arange(distribution.size) * min(distribution.size, 100) // distribution.size
     expected = np.bincount(bins, expected)
     seen = np.bincount(bins[cells], minlength=len(expected))[expected > 5]
     expected = expected[expected > 5]
@@ -78,7 +82,7 @@ def test_samples_follow_the_law(model, conditional, level):
 
 def test_one_seed_gives_one_sample_whatever_the_threads_and_level(model, level):
     def draw(threads):
-        with ts.runtime.using_threads(threads):
+        with using_threads(threads):
             return model.sample(9000, seed=5), model.sample(700, {0: first}, seed=5)
 
     first = int(model.marginal([0]).argmax())
@@ -125,8 +129,8 @@ def test_an_impossible_condition_is_an_error():
     [
         (np.full((2, 2), 0.5), "four axes"),
         (np.full((3, 1, 2, 1), 0.5), r"tables\[1\] has the shape"),
-        (np.full((2, 1, 2, 1), 0.4), "column 1 is not a conditional law"),
-        (np.full((2, 1, 2, 1), np.nan), "column 1 is not a conditional law"),
+        (np.full((2, 1, 2, 1), 0.4), "column 1 is not a conditional distribution"),
+        (np.full((2, 1, 2, 1), np.nan), "column 1 is not a conditional distribution"),
         (np.reshape([1.5, -0.5] * 2, (2, 1, 2, 1)), "non-negative"),
     ],
 )

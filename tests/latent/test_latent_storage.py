@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law, random_latent_tree
+from latent_reference import dense_distribution, random_latent_tree
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -28,7 +28,7 @@ def test_a_fitted_model_survives_saving_and_pickling(trees, tmp_path):
 def test_files_of_the_first_release_open(name, expected):
     model = ts.load(SAVED / f"{name}.npz")
     assert model.log_prob({"sky": "grey", "wet": True, "hour": 9}) == pytest.approx([expected])
-    assert dense_law(model).sum() == pytest.approx(1)
+    assert dense_distribution(model).sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

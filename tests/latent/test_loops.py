@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law, random_latent_tree
+from latent_reference import dense_distribution, random_latent_tree
 from treesketch.latent import fit
 
 
@@ -38,21 +38,23 @@ def test_overlapping_loops_are_closed_across_branches(seed):
     edges = [*tree.edges, (3, 6), (4, 5), (0, 4)]
     sizes = rng.integers(2, 4, size=7)
     factors = [x for a, b in edges for x in (rng.lognormal(size=sizes[[a, b]]), [a, b])]
-    law = np.einsum(*factors, range(7))
-    law /= law.sum()
-    model = ts.fit_latent(np.argwhere(law), tree, counts=rng.multinomial(10**7, law.ravel()))
+    distribution = np.einsum(*factors, range(7))
+    distribution /= distribution.sum()
+    model = ts.fit_latent(
+        np.argwhere(distribution), tree, counts=rng.multinomial(10**7, distribution.ravel())
+    )
     assert model.report.candidates["sketch"] > model.report.candidates["tree"]
-    assert (law * np.log(law / dense_law(model))).sum() < 1e-3
+    assert (distribution * np.log(distribution / dense_distribution(model))).sum() < 1e-3
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_network_is_the_same_law(seed):
+def test_the_network_is_the_same_distribution(seed):
     rng = np.random.default_rng(seed)
     width = 1 + seed
     model = random_latent_tree(rng, rng.integers(1, 4, width), rng.integers(1, 4, width), 0.2)
     network = model.to_ttns()
     assert nx.utils.edges_equal(network.tree.edges, model.tree.edges)
-    np.testing.assert_allclose(network.to_dense(), dense_law(model), atol=1e-15)
+    np.testing.assert_allclose(network.to_dense(), dense_distribution(model), atol=1e-15)
 
 
 def test_a_core_with_a_hundred_bonds_is_refused():

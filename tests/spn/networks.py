@@ -22,11 +22,11 @@ def figure_1(first_weight=0.7):
     return ts.spn.parse(text, leaves=FIGURE_1_LEAVES)
 
 
-def random_law(rng, size, zeros=False):
-    law = rng.dirichlet(np.full(size, rng.choice([0.3, 1, 5]))) + 1e-12
+def random_distribution(rng, size, zeros=False):
+    distribution = rng.dirichlet(np.full(size, rng.choice([0.3, 1, 5]))) + 1e-12
     if zeros and size > 1 and rng.random() < 0.3:
-        law[rng.integers(size)] = rng.choice([0, 1e-6])
-    return law / law.sum()
+        distribution[rng.integers(size)] = rng.choice([0, 1e-6])
+    return distribution / distribution.sum()
 
 
 def random_gaussian(rng, variables):
@@ -48,11 +48,11 @@ def random_root(rng, sizes, depth=3, zeros=False, sharing=0.0):
         if depth > 0 and rng.random() < 0.6:
             count = rng.integers(1, 4)
             children = [node(scope, depth - 1) for _ in range(count)]
-            return Sum(children, random_law(rng, count, zeros))
+            return Sum(children, random_distribution(rng, count, zeros))
         if not any(sizes[v] for v in scope) and (len(scope) == 1 or rng.random() < 0.5):
             return random_gaussian(rng, scope)
         if len(scope) == 1:
-            return Categorical(scope[0], random_law(rng, sizes[scope[0]], zeros))
+            return Categorical(scope[0], random_distribution(rng, sizes[scope[0]], zeros))
         cut = rng.integers(1, len(scope))
         order = rng.permutation(scope).tolist()
         return Product([node(tuple(sorted(part)), depth) for part in (order[:cut], order[cut:])])
@@ -63,8 +63,8 @@ def random_root(rng, sizes, depth=3, zeros=False, sharing=0.0):
 def perturbed(node, rng, amount):
     """A tree of the same structure, with every parameter moved."""
 
-    def moved(law):
-        return (1 - amount) * law + amount * random_law(rng, len(law))
+    def moved(distribution):
+        return (1 - amount) * distribution + amount * random_distribution(rng, len(distribution))
 
     if isinstance(node, Categorical):
         return Categorical(node.variable, moved(node.probabilities))

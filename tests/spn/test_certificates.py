@@ -16,7 +16,7 @@ def test_figure_1_with_other_root_weights():
 
 
 @pytest.mark.parametrize(("scale", "location"), [(1, 0), (1e-100, 0), (1e100, 0), (1, 1e6)])
-def test_two_normal_laws_in_any_units(scale, location):
+def test_two_normal_distributions_in_any_units(scale, location):
     a, b = (ts.SPN(Gaussian(0, location + scale * mean, scale**2)) for mean in (0, 0.1))
     assert ts.spn.certificate(a, b) == pytest.approx(0.0499688, abs=1e-7)
     assert math.erf(0.05 / math.sqrt(2)) == pytest.approx(0.0398776, abs=1e-7)

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from spn.networks import random_gaussian, random_law
+from spn.networks import random_distribution, random_gaussian
 from treesketch.spn.codecs import simplex
 from treesketch.spn.codecs.bits import BitReader, BitWriter, bits_for
 from treesketch.spn.codecs.gaussian import GaussianCodec
@@ -38,10 +38,13 @@ def test_ranks_number_the_whole_net(size, resolution):
 def test_rounding_stays_within_epsilon():
     rng = np.random.default_rng(0)
     for size in rng.integers(1, 60, 200).tolist():
-        law, epsilon = random_law(rng, size, zeros=True), Fraction(1, int(rng.integers(2, 10**4)))
+        distribution, epsilon = (
+            random_distribution(rng, size, zeros=True),
+            Fraction(1, int(rng.integers(2, 10**4))),
+        )
         resolution = simplex.resolution_for(size, epsilon)
-        counts = simplex.quantise(law, resolution).tolist()
-        errors = np.abs(np.divide(counts, resolution) - law)
+        counts = simplex.quantise(distribution, resolution).tolist()
+        errors = np.abs(np.divide(counts, resolution) - distribution)
         assert errors.sum() / 2 <= epsilon
         assert errors.max() <= 1 / resolution
         assert simplex.unrank(simplex.rank(counts), size, resolution) == counts

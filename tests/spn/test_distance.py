@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_law, random_latent_tree
+from latent_reference import dense_distribution, random_latent_tree
 from spn.networks import all_rows, density, figure_1, random_root
 from treesketch.spn import Categorical, Gaussian, Product
 
@@ -12,7 +12,7 @@ from treesketch.spn import Categorical, Gaussian, Product
 def test_small_domains_are_exact_across_families(seed):
     rng, sizes = np.random.default_rng(seed), [2, 3, 4]
     root, tree = random_root(rng, sizes, zeros=True), random_latent_tree(rng, sizes, [2, 2, 2])
-    expected = np.abs(density(root, all_rows(sizes)) - dense_law(tree).ravel()).sum() / 2
+    expected = np.abs(density(root, all_rows(sizes)) - dense_distribution(tree).ravel()).sum() / 2
     distance = ts.total_variation(ts.SPN(root), tree)
     assert distance.exact
     assert distance.low == distance.high == float(distance) == pytest.approx(expected)
@@ -24,7 +24,7 @@ def test_figure_1_with_other_root_weights():
     assert distance.low < 0.0890 < distance.high < distance.low + 0.002
 
 
-def test_the_interval_covers_the_distance_of_two_normal_laws():
+def test_the_interval_covers_the_distance_of_two_normal_distributions():
     a, b = ts.SPN(Gaussian(0, 0, 1)), ts.SPN(Gaussian(0, 0.1, 1))
     distances = [ts.total_variation(a, b, samples=2000, seed=seed) for seed in range(100)]
     assert all(distance.low <= 0.0398776 <= distance.high for distance in distances)

@@ -67,7 +67,7 @@ def test_labels_reals_and_holes_together(convert):
     model = ts.fit_spn(train)
     assert model.report.real_columns == ["height", "age"]
     assert type(model.sample(3)) is type(train)
-    # The law that made the rows scores about -7.0.
+    # The distribution that made the rows scores about -7.0.
     assert model.log_prob(test).mean() > -7.25
     assert model.marginal(["species"], given={"height": 19.5})[2] > 0.95
     assert model.impute({"species": "oak"})["height"] == pytest.approx(10, abs=0.5)

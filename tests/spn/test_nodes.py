@@ -57,9 +57,9 @@ def test_a_wrong_kind_is_a_type_error(build):
 
 
 def test_nodes_are_immutable_and_do_not_alias_their_arguments():
-    law = np.array([0.5, 0.5])
-    leaf = Categorical(0, law)
-    law[0] = 9
+    distribution = np.array([0.5, 0.5])
+    leaf = Categorical(0, distribution)
+    distribution[0] = 9
     assert leaf.probabilities[0] == 0.5
     with pytest.raises(AttributeError):
         leaf.variable = 1

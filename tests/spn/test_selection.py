@@ -17,13 +17,13 @@ def test_selection_follows_the_definition(seed):
     rng, sizes = np.random.default_rng(seed), [3, 2, 2]
     roots = [random_root(rng, sizes, zeros=True) for _ in range(6)]
     data = ts.SPN(random_root(rng, sizes)).sample(300, seed=0)
-    laws = [density(root, all_rows(sizes)) for root in roots]
+    distributions = [density(root, all_rows(sizes)) for root in roots]
     frequencies = np.bincount(np.ravel_multi_index(data.T, sizes), minlength=12) / 300
     scores = np.zeros(6)
     for pair in itertools.combinations(range(6), 2):
-        scheffe_set = laws[pair[0]] > laws[pair[1]]
+        scheffe_set = distributions[pair[0]] > distributions[pair[1]]
         for i in pair:
-            scores[i] = max(scores[i], abs((laws[i] - frequencies)[scheffe_set].sum()))
+            scores[i] = max(scores[i], abs((distributions[i] - frequencies)[scheffe_set].sum()))
     models = [ts.SPN(root) for root in roots]
     assert scores[models.index(ts.select(models, data))] == pytest.approx(scores.min())
 

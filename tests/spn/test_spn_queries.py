@@ -14,7 +14,7 @@ from spn.networks import (
     random_root,
     with_holes,
 )
-from treesketch.runtime import using_threads
+from treesketch._util.runtime import using_threads
 from treesketch.spn import Categorical, Gaussian, Product, Sum
 
 
@@ -48,13 +48,13 @@ def test_posteriors_follow_the_definition():
         rng, sizes, root = random_case(seed, [0, 2, 3, 15])
         model = ts.SPN(root)
         rows = with_holes(model.sample(70, seed=seed).astype(float), rng, 0.5)
-        for column, laws in model.posteriors(rows).items():
+        for column, distributions in model.posteriors(rows).items():
             for category in range(sizes[column]):
                 filled = rows.copy()
                 filled[:, column] = category
                 possible = np.isnan(rows[:, column]) | (rows[:, column] == category)
                 expected = possible * density(root, filled) / density(root, rows)
-                np.testing.assert_allclose(laws[:, category], expected, atol=1e-11)
+                np.testing.assert_allclose(distributions[:, category], expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -66,15 +66,20 @@ def test_a_conditional_by_given_by_ratio_and_by_samples(seed):
     joint = density(root, all_rows(sizes)).reshape(sizes)
     np.testing.assert_allclose(model.marginal([2, 0, 1]), joint.transpose(2, 0, 1), atol=1e-12)
     value = int(joint.sum(axis=(0, 1)).argmax())
-    for given, law in [(None, joint.sum(axis=2)), ({2: value}, joint[:, :, value])]:
-        law = law / law.sum()
-        np.testing.assert_allclose(model.marginal([0, 1], given), law, atol=1e-12)
+    for given, distribution in [(None, joint.sum(axis=2)), ({2: value}, joint[:, :, value])]:
+        distribution = distribution / distribution.sum()
+        np.testing.assert_allclose(model.marginal([0, 1], given), distribution, atol=1e-12)
         draws = model.sample(20_000, given, seed=seed)
-        counts = np.bincount(3 * draws[:, 0] + draws[:, 1], minlength=law.size).reshape(law.shape)
-        assert (np.abs(counts - 20_000 * law) <= 5 * np.sqrt(20_000 * law) + 2 * (law > 0)).all()
+        counts = np.bincount(3 * draws[:, 0] + draws[:, 1], minlength=distribution.size).reshape(
+            distribution.shape
+        )
+        assert (
+            np.abs(counts - 20_000 * distribution)
+            <= 5 * np.sqrt(20_000 * distribution) + 2 * (distribution > 0)
+        ).all()
 
 
-def test_gaussian_draws_and_means_follow_the_conditional_law():
+def test_gaussian_draws_and_means_follow_the_conditional_distribution():
     leaf = random_gaussian(np.random.default_rng(0), range(3))
     model = ts.SPN(leaf)
     draws = model.sample(100_000, seed=0)
@@ -128,7 +133,7 @@ def test_probabilities_near_the_end_of_float64(size):
 
 
 @pytest.mark.usefixtures("level")
-def test_small_subtrees_keep_their_law_as_tables():
+def test_small_subtrees_keep_their_distribution_as_tables():
     for seed in range(20):
         rng = np.random.default_rng(seed)
         sizes = rng.choice([1, 2, 2, 2, 3, 4], 7)

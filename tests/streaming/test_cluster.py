@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import treesketch as ts
-from treesketch.counting import pair_tables
+from treesketch.structure.counting import pair_tables
 from treesketch.table import read_dataset
 
 

@@ -10,8 +10,8 @@ import reference as ref
 import treesketch as ts
 from treesketch import _core
 from treesketch.sketches import Markov, Neighborhoods, Perturbative, Recursive
+from treesketch.structure.tree import Tree
 from treesketch.table import read_dataset
-from treesketch.tree import Tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::treesketch.RankWarning")
 
@@ -63,11 +63,11 @@ def test_threshold_counts_the_singular_values_of_each_sketch(kind):
     tree, sizes = truth.tree, truth.to_dense().shape
     rows = truth.sample(2000, seed=0)
     sketch, features = make_sketch(kind, tree, sizes, rng)
-    law = ref.empirical(rows, sizes)
-    spectra = ref.ttns_sketch(law, tree, 0, features)[1]
+    distribution = ref.empirical(rows, sizes)
+    spectra = ref.ttns_sketch(distribution, tree, 0, features)[1]
     threshold = 1.01 * np.median([values[1] for values in spectra.values()])
     model = ts.fit_ttns(rows, tree, sketch=sketch, threshold=threshold)
-    expected, _ = ref.ttns_sketch(law, tree, 0, features, threshold=threshold)
+    expected, _ = ref.ttns_sketch(distribution, tree, 0, features, threshold=threshold)
     assert len(set(model.ranks.values())) > 1
     np.testing.assert_allclose(model.to_dense(), expected, atol=1e-8 * abs(expected).max())
 
@@ -77,11 +77,13 @@ def test_threshold_counts_the_singular_values_of_each_sketch(kind):
 def test_theorem_9_exact_weights_recover_a_network(kind, seed):
     rng = np.random.default_rng(seed)
     truth = ref.random_network(rng, 6, ranks=(2, 3))
-    law = truth.to_dense() / truth.to_dense().sum()
-    sketch, _ = make_sketch(kind, truth.tree, law.shape, rng)
-    rows = ref.all_rows(law.shape)
-    model = ts.fit_ttns(rows, truth.tree, sketch=sketch, rank=truth.ranks, weights=law.ravel())
-    np.testing.assert_allclose(model.to_dense(), law, rtol=1e-6)
+    distribution = truth.to_dense() / truth.to_dense().sum()
+    sketch, _ = make_sketch(kind, truth.tree, distribution.shape, rng)
+    rows = ref.all_rows(distribution.shape)
+    model = ts.fit_ttns(
+        rows, truth.tree, sketch=sketch, rank=truth.ranks, weights=distribution.ravel()
+    )
+    np.testing.assert_allclose(model.to_dense(), distribution, rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -104,9 +106,9 @@ def test_equation_73_recovers_a_ring_on_a_path():
 
 def test_theorem_12_the_perturbative_sketch_is_a_series_of_marginals():
     graph, size, epsilon, node = nx.Graph([(0, 1), (1, 2), (1, 3), (3, 4)]), 3, 0.3, 1
-    law = np.random.default_rng(1).dirichlet(np.ones(32)).reshape([2] * 5)
+    distribution = np.random.default_rng(1).dirichlet(np.ones(32)).reshape([2] * 5)
     sketch = Perturbative(size, epsilon)
-    noise = [(core - 1) / epsilon for core in perturbative_cores(sketch, graph, law.shape)]
+    noise = [(core - 1) / epsilon for core in perturbative_cores(sketch, graph, distribution.shape)]
 
     others = [0, 2, 3, 4]
     series = 0
@@ -116,10 +118,10 @@ def test_theorem_12_the_perturbative_sketch_is_a_series_of_marginals():
             function = ref.contract(graph, cores, others, [(1, 0), (1, 2), (1, 3)])
             # Constant in the columns outside the subset, so only its marginal enters (equation 39).
             function = function[tuple(slice(None) if k in subset else 0 for k in others)]
-            marginal = ref.margin(law, [node, *subset])
+            marginal = ref.margin(distribution, [node, *subset])
             series = series + epsilon**order * np.tensordot(marginal, function, order)
 
-    dataset = read_dataset(ref.all_rows(law.shape), weights=law.ravel())
+    dataset = read_dataset(ref.all_rows(distribution.shape), weights=distribution.ravel())
     tree = Tree.of_graph(graph, dataset.schema)
     features = sketch.lay_out(tree, dataset.schema, np.random.default_rng(0))
     starts, values = features.read(dataset.total(features))[0]().nodes.entries

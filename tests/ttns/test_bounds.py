@@ -12,9 +12,13 @@ import treesketch as ts
 from treesketch.sketches import Auto, Markov, Neighborhoods, Perturbative, Recursive
 
 
-def dense_bound(law, tree, root, features, ranks, epsilon, delta, summed=False):
+def dense_bound(distribution, tree, root, features, ranks, epsilon, delta, summed=False):
     """N, ζ and the product of the cores' norms, with every Kronecker product formed."""
-    rows, sizes, mass = reference.all_rows(law.shape), law.shape, law.ravel()
+    rows, sizes, mass = (
+        reference.all_rows(distribution.shape),
+        distribution.shape,
+        distribution.ravel(),
+    )
     parent = dict(nx.bfs_predecessors(tree, root))
     children = {k: sorted(w for w in parent if parent[w] == k) for k in tree}
     left = {w: features(rows, sizes, w, k, True) for w, k in parent.items()}
@@ -62,10 +66,10 @@ def test_markov_bound_matches_the_dense_one(seed, norm):
     rng = np.random.default_rng(seed)
     model = reference.random_network(rng, int(rng.integers(2, 7)), ranks=(1, 3))
     tree, root, radius = model.tree, int(rng.integers(len(model.columns))), 1 + seed % 2
-    law = model.to_dense() / model.to_dense().sum()
+    distribution = model.to_dense() / model.to_dense().sum()
     bound = ts.sample_size(model, Markov(radius), 0.1, 0.05, norm=norm, root=root)
     expected = dense_bound(
-        law, tree, root, within(tree, radius), bound.ranks, 0.1, 0.05, norm != "scaled"
+        distribution, tree, root, within(tree, radius), bound.ranks, 0.1, 0.05, norm != "scaled"
     )
     np.testing.assert_allclose((bound.rows, bound.zeta, 10**bound.log10_scale), expected, rtol=1e-5)
 
@@ -85,8 +89,10 @@ def test_ring_bound_matches_the_dense_one():
 def test_recursive_bound_matches_the_dense_one(seed):
     rng = np.random.default_rng(seed)
     model = reference.random_network(rng, 5, ranks=(2, 3))
-    tree, law = model.tree, model.to_dense() / model.to_dense().sum()
-    left, right = (reference.random_cores(tree, law.shape, rng, (2, 3), True) for _ in range(2))
+    tree, distribution = model.tree, model.to_dense() / model.to_dense().sum()
+    left, right = (
+        reference.random_cores(tree, distribution.shape, rng, (2, 3), True) for _ in range(2)
+    )
     unscaled = reference.recursive_features(tree, left, right)
 
     def features(rows, sizes, v, k, is_child):
@@ -98,18 +104,18 @@ def test_recursive_bound_matches_the_dense_one(seed):
         return unscaled(rows, sizes, v, k, is_child) / scale
 
     bound = ts.sample_size(model, Recursive(left, right), 0.1, 0.05)
-    rows, zeta, _ = dense_bound(law, tree, 0, features, bound.ranks, 0.1, 0.05)
+    rows, zeta, _ = dense_bound(distribution, tree, 0, features, bound.ranks, 0.1, 0.05)
     assert (bound.rows, bound.zeta) == pytest.approx((rows, zeta), rel=1e-5)
 
 
 def test_the_guarantee_holds_at_its_own_sample_size():
     model = ts.spins.ising(nx.path_graph(3), 1.0)
-    law, rng = model.to_dense(), np.random.default_rng(0)
+    distribution, rng = model.to_dense(), np.random.default_rng(0)
     bound = ts.sample_size(model, Markov(), 0.1, 0.05, norm="max")
-    counts = rng.multinomial(int(bound.rows), law.ravel())
-    rows = reference.all_rows(law.shape)
+    counts = rng.multinomial(int(bound.rows), distribution.ravel())
+    rows = reference.all_rows(distribution.shape)
     fit = ts.fit_ttns(rows, model.tree, sketch=Markov(), rank=bound.ranks, counts=counts)
-    assert np.abs(fit.to_dense() - law).max() < 0.1
+    assert np.abs(fit.to_dense() - distribution).max() < 0.1
     scaled = ts.sample_size(model, Markov(), 0.1 / 10**bound.log10_scale, 0.05)
     assert scaled.rows == pytest.approx(bound.rows)
 
@@ -142,8 +148,8 @@ def test_perturbative_follows_the_seed():
 def test_a_latent_tree_is_converted():
     model = ts.fit_graphical(ts.spins.ising(nx.path_graph(6), 0.5).sample(500, seed=0))
     bound = ts.sample_size(model, Markov(), 0.1, 0.05)
-    law, tree = model.marginal(range(6)), model.tree
-    rows, _, _ = dense_bound(law, tree, 0, within(tree, 1), bound.ranks, 0.1, 0.05)
+    distribution, tree = model.marginal(range(6)), model.tree
+    rows, _, _ = dense_bound(distribution, tree, 0, within(tree, 1), bound.ranks, 0.1, 0.05)
     assert bound.rows == pytest.approx(rows, rel=1e-6)
 
 

@@ -14,10 +14,10 @@ def holed(shape, count, rng):
     return rows
 
 
-def assert_drawn_from(rows, law):
-    expected = len(rows) * law
-    seen = len(rows) * ref.empirical(rows, law.shape)
-    assert not seen[law == 0].any()
+def assert_drawn_from(rows, distribution):
+    expected = len(rows) * distribution
+    seen = len(rows) * ref.empirical(rows, distribution.shape)
+    assert not seen[distribution == 0].any()
     assert (abs(seen - expected) <= 5 * np.sqrt(expected) + 3).all()
 
 
@@ -29,11 +29,11 @@ def test_every_query_matches_enumeration(seed, level):
     sizes[0] = [2, 7, 8, 31, 63, 300][seed % 6]
     cores = ref.random_cores(tree, sizes, rng)
     model, dense = ts.TTNS(tree, cores), ref.contract(tree, cores)
-    law = dense / dense.sum()
+    distribution = dense / dense.sum()
     np.testing.assert_allclose(model.to_dense(), dense, rtol=1e-12)
 
     rows = holed(sizes, 70, rng)
-    kept = [ref.given(law, row) for row in rows]
+    kept = [ref.given(distribution, row) for row in rows]
     np.testing.assert_allclose(np.exp(model.log_prob(rows)), [k.sum() for k in kept], rtol=1e-10)
     np.testing.assert_allclose(model.log_prob(rows[3]), model.log_prob(rows)[3:4], atol=1e-12)
     imputed = model.impute(rows)
@@ -48,22 +48,22 @@ def test_every_query_matches_enumeration(seed, level):
     np.testing.assert_allclose(
         model.marginal(columns, evidence), ref.margin(conditional, columns), atol=1e-12
     )
-    assert_drawn_from(model.sample(20_000, seed=seed), law)
+    assert_drawn_from(model.sample(20_000, seed=seed), distribution)
     assert_drawn_from(model.sample(20_000, evidence, seed=seed), conditional)
     if len(columns) > 1:
-        pair = ref.margin(law, columns[:2])
+        pair = ref.margin(distribution, columns[:2])
         information = (pair * np.log(pair / np.outer(pair.sum(1), pair.sum(0)))).sum()
         assert model.mutual_information(*columns[:2]) == pytest.approx(information, abs=1e-12)
 
 
-def guarded_law(dense, tree, root, data, floor):
+def guarded_distribution(dense, tree, root, data, floor):
     """The guarded chain rule, one value at a time."""
     order, parent = [], dict(nx.bfs_predecessors(tree, root))
     pending = [root]
     while pending:
         order.append(pending.pop())
         pending += sorted((w for w in parent if parent[w] == order[-1]), reverse=True)
-    law = np.ones(dense.shape)
+    distribution = np.ones(dense.shape)
     for row in ref.all_rows(dense.shape):
         trusted = []
         for k in order:
@@ -71,31 +71,33 @@ def guarded_law(dense, tree, root, data, floor):
             alike = data[data[:, parent[k]] == row[parent[k]]] if k in parent else data
             t = np.bincount(alike[:, k], minlength=len(c)) + 1
             q = np.maximum(c / c.sum(), floor * t / t.sum())
-            law[tuple(row)] *= q[row[k]] / q.sum()
+            distribution[tuple(row)] *= q[row[k]] / q.sum()
             if abs(c[row[k]] / c.sum()) > 0.5 * floor * t[row[k]] / t.sum():
                 trusted.append(k)
-    return law
+    return distribution
 
 
 @pytest.mark.filterwarnings("ignore::treesketch.RankWarning")
 @pytest.mark.parametrize("seed", range(4))
-def test_a_signed_fit_is_one_normalised_law(seed, level):
+def test_a_signed_fit_is_one_normalised_distribution(seed, level):
     rng = np.random.default_rng(seed)
     tree, shape = ref.random_tree(5, rng), (2, 3, 2, 2, 3)
     rows = ref.all_rows(shape)
     data = rows[rng.integers(len(rows), size=60)]
     model = ts.fit_ttns(data, tree, root=2, sketch=ts.sketches.Perturbative(4, 1.0), rank=2)
     assert model.to_dense().min() < 0
-    law = np.exp(model.log_prob(rows)).reshape(shape)
-    assert law.sum() == pytest.approx(1, abs=1e-12)
-    np.testing.assert_allclose(law, guarded_law(model.to_dense(), tree, 2, data, 0.01), rtol=1e-8)
-    assert_drawn_from(model.sample(50_000, seed=1), law)
+    distribution = np.exp(model.log_prob(rows)).reshape(shape)
+    assert distribution.sum() == pytest.approx(1, abs=1e-12)
+    np.testing.assert_allclose(
+        distribution, guarded_distribution(model.to_dense(), tree, 2, data, 0.01), rtol=1e-8
+    )
+    assert_drawn_from(model.sample(50_000, seed=1), distribution)
 
     partial = holed(shape, 50, rng)
     assert np.isfinite(model.log_prob(partial)).all()
-    for laws in model.posteriors(partial).values():
-        assert laws.min() >= 0
-        np.testing.assert_allclose(laws.sum(axis=1), 1)
+    for distributions in model.posteriors(partial).values():
+        assert distributions.min() >= 0
+        np.testing.assert_allclose(distributions.sum(axis=1), 1)
     assert model.marginal([4, 1], {0: 1}).sum() == pytest.approx(1)
     assert (model.sample(100, {3: 1}, seed=0)[:, 3] == 1).all()
 
@@ -234,7 +236,7 @@ def test_a_guard_that_agrees_with_the_network_never_acts(level):
     assert_drawn_from(guarded.sample(50_000, evidence, seed=0), fitted.marginal(range(7), evidence))
 
 
-def test_truncation_changes_the_law_of_a_fit_that_answered_from_another_tree(tmp_path):
+def test_truncation_changes_the_distribution_of_a_fit_that_answered_from_another_tree(tmp_path):
     rng = np.random.default_rng(0)
     model = ts.fit_ttns(rng.integers(2, size=(300, 1)) ^ (rng.random((300, 7)) < [0, *[0.2] * 6]))
     assert not np.array_equal(model._guard.tree.parents, model._tree.parents)

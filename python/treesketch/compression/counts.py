@@ -11,18 +11,20 @@ import zlib
 
 import numpy as np
 
-from treesketch.ragged import Floats, Ints, starts_of
+from treesketch._util.ragged import Floats, Ints, starts_of
 from treesketch.spn.codecs import simplex
 
 _RAW_DEFLATE = -15
 
 
-def quantise_rows(laws: Floats, widths: Ints, resolution: int) -> Ints:
+def quantise_rows(distributions: Floats, widths: Ints, resolution: int) -> Ints:
     """Counts that sum to `resolution` in each row. The rows lie end to end."""
-    counts = np.empty(len(laws), np.int64)
+    counts = np.empty(len(distributions), np.int64)
     for width in np.unique(widths).tolist():
         cells = np.repeat(widths == width, widths)
-        counts[cells] = simplex.quantise(laws[cells].reshape(-1, width), resolution).ravel()
+        counts[cells] = simplex.quantise(
+            distributions[cells].reshape(-1, width), resolution
+        ).ravel()
     return counts
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from treesketch.compression.parcel import Parcel
+from treesketch.compression.envelope import Envelope
 from treesketch.compression.tables import TableMixture, TableTree
-from treesketch.latent import LatentTree, Mixture
+from treesketch.latent import LatentTree
 from treesketch.latent.layout import Layout
-from treesketch.report import Report
+from treesketch.model import Mixture
+from treesketch.model.report import Report
 from treesketch.storage import stored
-from treesketch.tree import Tree
+from treesketch.structure.tree import Tree
 
 
-def encode(model: LatentTree | Mixture, epsilon: float) -> Parcel:
+def encode(model: LatentTree | Mixture, epsilon: float) -> Envelope:
     members = model.members if isinstance(model, Mixture) else (model,)
     weights = model.weights if isinstance(model, Mixture) else np.ones(1)
     layouts = [member._layout for member in members]
@@ -25,16 +26,16 @@ def encode(model: LatentTree | Mixture, epsilon: float) -> Parcel:
     return _latent_tables(layouts).pack(model, structure, values, epsilon)
 
 
-def decode(parcel: Parcel) -> LatentTree | Mixture:
-    schema = parcel.schema
+def decode(envelope: Envelope) -> LatentTree | Mixture:
+    schema = envelope.schema
     parents, states = (
-        stored(parcel.structure, name, np.int32).reshape(-1, len(schema.columns))
+        stored(envelope.structure, name, np.int32).reshape(-1, len(schema.columns))
         for name in ("parents", "states")
     )
     layouts = [
         Layout(Tree(above), schema.sizes, own) for above, own in zip(parents, states, strict=True)
     ]
-    weights, *tables = _latent_tables(layouts).unpack(parcel)
+    weights, *tables = _latent_tables(layouts).unpack(envelope)
     members = [
         LatentTree._from_state(
             schema, {"parents": above, "states": own, "tables": values}, Report()
@@ -42,7 +43,7 @@ def decode(parcel: Parcel) -> LatentTree | Mixture:
         for above, own, values in zip(parents, states, tables, strict=True)
     ]
     return (
-        members[0] if parcel.kind == LatentTree._kind else Mixture._of(members, weights, Report())
+        members[0] if envelope.kind == LatentTree._kind else Mixture._of(members, weights, Report())
     )
 
 

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from treesketch.arguments import Seed, fit_generator, real_number
+from treesketch._util.arguments import Seed, fit_generator, real_number
+from treesketch._util.ragged import Floats
 from treesketch.compression import latent, networks, tensors
-from treesketch.compression.parcel import Parcel
-from treesketch.latent import LatentTree, Mixture
-from treesketch.model import Model
-from treesketch.ragged import Floats
+from treesketch.compression.envelope import Envelope
+from treesketch.latent import LatentTree
+from treesketch.model import Mixture, Model
 from treesketch.spn import SPN
 from treesketch.storage import NewerFormatError
 from treesketch.ttns import TTNS
 
-_DECODERS: dict[str, Callable[[Parcel], Model]] = {
+_DECODERS: dict[str, Callable[[Envelope], Model]] = {
     SPN._kind: networks.decode,
     LatentTree._kind: latent.decode,
     Mixture._kind: latent.decode,
@@ -27,28 +27,28 @@ _DECODERS: dict[str, Callable[[Parcel], Model]] = {
 class Message:
     """A model in a few bits and, for Gaussian leaves, a few of its own draws."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel = parcel
+    def __init__(self, envelope: Envelope) -> None:
+        self._envelope = envelope
 
     @property
     def bits(self) -> int:
         """The length of the payload. The columns, the structure and ε are not counted."""
-        return self._parcel.bits
+        return self._envelope.bits
 
     @property
     def points(self) -> Floats:
         """The rows that the Gaussian leaves are described by, with labels as their positions."""
-        return networks.points(self._parcel)
+        return networks.points(self._envelope)
 
     @property
     def epsilon(self) -> float:
         """The total variation that was asked for."""
-        return self._parcel.epsilon
+        return self._envelope.epsilon
 
     @property
     def bound(self) -> float:
         """The certificate: the decoded model is at most this far from the original."""
-        return self._parcel.bound
+        return self._envelope.bound
 
     def decode(self) -> Model:
         """A model of the original's kind and structure, made from the message alone.
@@ -60,13 +60,13 @@ class Message:
 
     @cached_property
     def _model(self) -> Model:
-        if self._parcel.kind not in _DECODERS:
-            raise NewerFormatError(f"its kind of model, {self._parcel.kind!r}, is unknown here")
-        return _DECODERS[self._parcel.kind](self._parcel)
+        if self._envelope.kind not in _DECODERS:
+            raise NewerFormatError(f"its kind of model, {self._envelope.kind!r}, is unknown here")
+        return _DECODERS[self._envelope.kind](self._envelope)
 
     def to_bytes(self) -> bytes:
         """The whole message, header included, for `Message.from_bytes`."""
-        return self._parcel.to_bytes()
+        return self._envelope.to_bytes()
 
     __bytes__ = to_bytes
 
@@ -76,7 +76,7 @@ class Message:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"data is a {type(data).__name__}; pass the bytes from to_bytes().")
         try:
-            message = cls(Parcel.from_bytes(bytes(data)))
+            message = cls(Envelope.from_bytes(bytes(data)))
             message.decode()
         except NewerFormatError as error:
             raise ValueError(
@@ -91,10 +91,10 @@ class Message:
         return message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Message, (self._parcel,)
+        return Message, (self._envelope,)
 
     def __repr__(self) -> str:
-        return f"Message(kind={self._parcel.kind!r}, bits={self.bits}, bound={self.bound:.3g})"
+        return f"Message(kind={self._envelope.kind!r}, bits={self.bits}, bound={self.bound:.3g})"
 
 
 def compress(model: Model, epsilon: float, data: Any = None, *, seed: Seed = None) -> Message:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from treesketch.arguments import native_seed
-from treesketch.compression.parcel import Parcel
-from treesketch.ragged import Floats, Ints, Ragged
-from treesketch.runtime import require_memory
+from treesketch._util.arguments import native_seed
+from treesketch._util.ragged import Floats, Ints, Ragged
+from treesketch._util.runtime import require_memory
+from treesketch.compression.envelope import Envelope
 from treesketch.spn import SPN
 from treesketch.spn.alignment import certify
 from treesketch.spn.codecs.network import Encoding, NetworkCodec, exact_fraction
@@ -21,7 +21,7 @@ from treesketch.storage import State
 _MOST_BATCHES = 100
 
 
-def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator) -> Parcel:
+def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator) -> Envelope:
     network = model._network
     codec = NetworkCodec(network, exact_fraction("epsilon", epsilon))
     source = (
@@ -34,7 +34,7 @@ def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator
             f"epsilon is {epsilon}, but rounding in float64 leaves this network {bound:.3g} away; "
             "choose a larger one."
         )
-    return Parcel(
+    return Envelope(
         kind=model._kind,
         schema=model._schema,
         structure=_recoded_links(structure_state(network), lambda run: np.diff(run, prepend=0)),
@@ -47,31 +47,31 @@ def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator
     )
 
 
-def decode(parcel: Parcel) -> SPN:
-    return SPN._of_network(_decode(parcel)[0], parcel.schema)
+def decode(envelope: Envelope) -> SPN:
+    return SPN._of_network(_decode(envelope)[0], envelope.schema)
 
 
-def points(parcel: Parcel) -> Floats:
+def points(envelope: Envelope) -> Floats:
     """One row for each point. One that was drawn for a leaf is NaN outside the leaf's scope."""
-    width = len(parcel.schema.columns)
-    if parcel.rows.size or not parcel.cells.size:
-        return parcel.rows.reshape(-1, width).copy()
-    network, leaves = _decode(parcel)
+    width = len(envelope.schema.columns)
+    if envelope.rows.size or not envelope.cells.size:
+        return envelope.rows.reshape(-1, width).copy()
+    network, leaves = _decode(envelope)
     scopes = [
         network.links_of(leaf) for leaf in leaves for _ in range(network.link_counts[leaf] + 1)
     ]
     require_memory(8.0 * len(scopes) * width, "the points", "Decoding does not need them as rows.")
     rows = np.full((len(scopes), width), np.nan)
     owners = np.repeat(np.arange(len(scopes)), [len(scope) for scope in scopes])
-    rows[owners, np.concatenate(scopes)] = parcel.cells
+    rows[owners, np.concatenate(scopes)] = envelope.cells
     return rows
 
 
-def _decode(parcel: Parcel) -> tuple[Network, list[int]]:
-    structure = read_structure(parcel.schema, _recoded_links(parcel.structure, np.cumsum))
+def _decode(envelope: Envelope) -> tuple[Network, list[int]]:
+    structure = read_structure(envelope.schema, _recoded_links(envelope.structure, np.cumsum))
     require_memory(8.0 * structure.parameter_offsets[-1], "its parameters", "")
-    codec = NetworkCodec(structure, exact_fraction("epsilon", parcel.epsilon))
-    return codec.decode(Encoding(parcel.payload, parcel.bits, parcel.cells))
+    codec = NetworkCodec(structure, exact_fraction("epsilon", envelope.epsilon))
+    return codec.decode(Encoding(envelope.payload, envelope.bits, envelope.cells))
 
 
 def _recoded_links(structure: State, recode: Callable[[Ints], Ints]) -> State:

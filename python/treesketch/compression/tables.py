@@ -13,13 +13,13 @@ from functools import cached_property
 
 import numpy as np
 
+from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.compression.counts import quantise_rows, read_counts, write_counts
-from treesketch.compression.parcel import Parcel
+from treesketch.compression.envelope import Envelope
 from treesketch.model import Model
-from treesketch.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.spn.overlap import NO_GAP, Gap, mixture_gap, product_gap
 from treesketch.storage import State
-from treesketch.tree import Tree
+from treesketch.structure.tree import Tree
 
 # The search for a resolution ends when it is known to within this factor.
 _RESOLUTION_SLACK = 1.1
@@ -27,7 +27,7 @@ _RESOLUTION_SLACK = 1.1
 
 @dataclass(frozen=True)
 class TableTree:
-    """Node k's table has the shape `shapes[k]`, and is a law on its other axes given the first.
+    """Node k's table has the shape `shapes[k]`, and is a distribution on its other axes given the first.
 
     That first axis is the axis `axes[k]` of its parent's table. The root's has length 1.
     """
@@ -47,7 +47,7 @@ class TableTree:
         return vector.reshape((-1,) + (1,) * trailing)
 
     def gap(self, values: Floats, other_values: Floats) -> Gap:
-        """Bounds on the distance between two laws, hidden indices and all."""
+        """Bounds on the distance between two distributions, hidden indices and all."""
         tables, other_tables = self.split(values), self.split(other_values)
         waiting: dict[int, list[Gap]] = {}
         for node in self.tree.order[::-1].tolist():
@@ -93,25 +93,25 @@ class TableMixture:
         members = Gap(*np.concatenate(gaps, axis=1))
         return float(mixture_gap(weights, other_weights, members).variation)
 
-    def pack(self, model: Model, structure: State, values: Floats, epsilon: float) -> Parcel:
+    def pack(self, model: Model, structure: State, values: Floats, epsilon: float) -> Envelope:
         """The message for a model whose entries are `values`."""
         counts, resolution, bound = self._round_within(values, epsilon)
         payload = write_counts(counts, self.widths)
         bits = 8 * len(payload)
-        return Parcel(
+        return Envelope(
             model._kind, model._schema, structure, epsilon, bound, payload, bits, resolution
         )
 
-    def unpack(self, parcel: Parcel) -> list[Floats]:
+    def unpack(self, envelope: Envelope) -> list[Floats]:
         """The weights and each member's entries, as the message has them."""
         # Each entry but a row's last takes a bit or more, and a table has no more rows than its
         # parent has entries. That bounds the memory which a damaged header can ask for.
         shapes = [shape for member in self.members for shape in member.shapes]
-        most = (16 * len(parcel.payload) + 1) * len(shapes)
+        most = (16 * len(envelope.payload) + 1) * len(shapes)
         if min(map(min, shapes)) < 1 or sum(self.member_sizes) > most:
             raise ValueError("its payload does not fit its tables")
-        counts = read_counts(parcel.payload, self.widths, parcel.resolution)
-        return self.split(counts / parcel.resolution)
+        counts = read_counts(envelope.payload, self.widths, envelope.resolution)
+        return self.split(counts / envelope.resolution)
 
     def _round_within(self, values: Floats, epsilon: float) -> tuple[Ints, int, float]:
         """Counts, their resolution and their certificate, for about the coarsest net that will do.

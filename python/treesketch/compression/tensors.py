@@ -6,21 +6,21 @@ import dataclasses
 
 import numpy as np
 
+from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.compression import latent
-from treesketch.compression.parcel import Parcel
+from treesketch.compression.envelope import Envelope
 from treesketch.compression.tables import TableMixture, TableTree
 from treesketch.latent import LatentTree
 from treesketch.latent.layout import Layout
-from treesketch.ragged import Floats, Ints, Ragged
-from treesketch.report import Report
+from treesketch.model.report import Report
 from treesketch.storage import stored
+from treesketch.structure.tree import Tree
 from treesketch.table import Schema
-from treesketch.tree import Tree
 from treesketch.ttns import TTNS
 from treesketch.ttns.guard import Guard
 
 
-def encode(model: TTNS, epsilon: float) -> Parcel:
+def encode(model: TTNS, epsilon: float) -> Envelope:
     schema, tree, guard = model._schema, model._tree, model._guard
     if guard is not None and guard.floor == np.inf:  # The fit fell back on its tree model.
         return latent.encode(
@@ -38,24 +38,26 @@ def encode(model: TTNS, epsilon: float) -> Parcel:
     slack = 0.0 if guard is None else _guard_effect(guard, tables)
     if slack > epsilon / 2:
         raise ValueError(
-            f"this fitted network's guard may move its law by {slack:.3g}, which leaves no room "
+            f"this fitted network's guard may move its distribution by {slack:.3g}, which leaves no room "
             f"within epsilon={epsilon}. Raise epsilon, or compress a TTNS made of the bare cores."
         )
     values = Ragged.of_arrays([np.ones(1), *tables]).values
     structure = {"parents": tree.parents, "ranks": ranks}
-    parcel = TableMixture([layout]).pack(model, structure, values, epsilon - slack)
-    return dataclasses.replace(parcel, epsilon=epsilon, bound=min(parcel.bound + slack, epsilon))
+    envelope = TableMixture([layout]).pack(model, structure, values, epsilon - slack)
+    return dataclasses.replace(
+        envelope, epsilon=epsilon, bound=min(envelope.bound + slack, epsilon)
+    )
 
 
-def decode(parcel: Parcel) -> TTNS:
-    width = len(parcel.schema.columns)
-    tree = Tree(stored(parcel.structure, "parents", np.int32, width))
-    ranks = stored(parcel.structure, "ranks", np.int32, width)
-    layout, bond_axes = _layout(parcel.schema, tree, ranks)
-    _, values = TableMixture([layout]).unpack(parcel)
+def decode(envelope: Envelope) -> TTNS:
+    width = len(envelope.schema.columns)
+    tree = Tree(stored(envelope.structure, "parents", np.int32, width))
+    ranks = stored(envelope.structure, "ranks", np.int32, width)
+    layout, bond_axes = _layout(envelope.schema, tree, ranks)
+    _, values = TableMixture([layout]).unpack(envelope)
     cores = map(np.moveaxis, layout.split(values), [0] * width, bond_axes)
     state = {"parents": tree.parents, "ranks": ranks, "cores": Ragged.of_arrays(cores).values}
-    return TTNS._from_state(parcel.schema, state, Report())
+    return TTNS._from_state(envelope.schema, state, Report())
 
 
 def _layout(schema: Schema, tree: Tree, ranks: Ints) -> tuple[TableTree, list[int]]:
@@ -74,7 +76,7 @@ def _layout(schema: Schema, tree: Tree, ranks: Ints) -> tuple[TableTree, list[in
 
 
 def _normalised(layout: TableTree, cores: tuple[Floats, ...], bond_axes: list[int]) -> list[Floats]:
-    """From the leaves up, each core takes in its children's masses and becomes a conditional law.
+    """From the leaves up, each core takes in its children's masses and becomes a conditional distribution.
 
     Masses are kept as logarithms, since their ratios can leave float64 in a large network.
     """
@@ -92,7 +94,9 @@ def _normalised(layout: TableTree, cores: tuple[Floats, ...], bond_axes: list[in
         totals = rows.sum(axis=1, keepdims=True)
         masses = (peaks + np.log(totals))[:, 0]
         if masses.max() == -np.inf:
-            raise ValueError("the cores contract to zero everywhere, so they define no law.")
+            raise ValueError(
+                "the cores contract to zero everywhere, so they define no distribution."
+            )
         tables[node] = (rows / totals).reshape(layout.shapes[node])
         if node != tree.root:
             tables[tree.parents[node]] += layout.along_parent(node, masses - masses.max())
@@ -100,13 +104,13 @@ def _normalised(layout: TableTree, cores: tuple[Floats, ...], bond_axes: list[in
 
 
 def _guard_effect(guard: Guard, tables: list[Floats]) -> float:
-    """A bound on how far the guard moves the law: the mass that it can add to each conditional.
+    """A bound on how far the guard moves the distribution: the mass that it can add to each conditional.
 
-    A column's conditional is a mixture of its laws given each value of the bond above it.
+    A column's conditional is a mixture of its distributions given each value of the bond above it.
     """
     layout = Layout.plain(guard.tree, guard.sizes)
     effect = 0.0
     for table, floors in zip(tables, layout.split(guard.floor * guard.tables), strict=True):
-        laws = table.reshape(*table.shape[:2], -1).sum(axis=2)
-        effect += np.maximum(floors.max(axis=0).ravel() - laws, 0).sum(axis=1).max()
+        distributions = table.reshape(*table.shape[:2], -1).sum(axis=2)
+        effect += np.maximum(floors.max(axis=0).ravel() - distributions, 0).sum(axis=1).max()
     return effect

@@ -2,7 +2,6 @@
 
 from treesketch.latent.fit import fit_latent
 from treesketch.latent.graphical import fit_graphical
-from treesketch.latent.mixture import Mixture
 from treesketch.latent.model import LatentTree
 
-__all__ = ["LatentTree", "Mixture", "fit_graphical", "fit_latent"]
+__all__ = ["LatentTree", "fit_graphical", "fit_latent"]

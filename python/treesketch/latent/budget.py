@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from treesketch import _core
+from treesketch._util.ragged import Ints
+from treesketch._util.runtime import require_memory
 from treesketch.latent.layout import Layout
-from treesketch.ragged import Ints
-from treesketch.runtime import require_memory
 
 # Spare states do not hurt the held-out likelihood, so the default is limited mostly by cost.
 _MOST_STATES = 64

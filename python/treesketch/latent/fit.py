@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesketch.arguments import Seed, fit_generator, whole_number
-from treesketch.chow_liu import best_tree, pair_information
+from treesketch._util.arguments import Seed, fit_generator, whole_number
+from treesketch._util.jobs import Jobs
+from treesketch._util.ragged import Array, Floats
+from treesketch._util.runtime import using_threads
 from treesketch.latent.budget import choose_states, most_rows, require_training_room
-from treesketch.latent.jobs import Jobs
 from treesketch.latent.layout import Layout
-from treesketch.latent.mixture import Mixture, mix
 from treesketch.latent.model import LatentTree
 from treesketch.latent.search import Search, refitted
 from treesketch.latent.starts import tree_start
-from treesketch.ragged import Array, Floats
-from treesketch.report import Report, Stopwatch
-from treesketch.runtime import using_threads
+from treesketch.model.mixture import Mixture, mix
+from treesketch.model.report import Report, Stopwatch
+from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.tree import Tree
 from treesketch.table import Categories, Dataset, InMemory, Rows, read_dataset
-from treesketch.tree import Tree
 
 _HELD_OUT_SHARE = 0.1
 _HELD_OUT_SHARE_OF_FEW = 0.2

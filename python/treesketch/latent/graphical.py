@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from treesketch.arguments import Seed, fit_generator, real_number
-from treesketch.chow_liu import learn_tree
-from treesketch.graphical import conditionals, edge_counts
+from treesketch._util.arguments import Seed, fit_generator, real_number
+from treesketch._util.runtime import using_threads
 from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
-from treesketch.report import Report, Stopwatch
-from treesketch.runtime import using_threads
+from treesketch.model.report import Report, Stopwatch
+from treesketch.structure.chow_liu import learn_tree
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import conditionals, edge_counts
 from treesketch.table import Categories, read_dataset
-from treesketch.tree import Tree
 
 
 def fit_graphical(

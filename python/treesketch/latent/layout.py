@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from treesketch.graphical import parent_sizes
-from treesketch.ragged import Array, Floats, Ints, Ragged, starts_of
-from treesketch.tree import Tree
+from treesketch._util.ragged import Array, Floats, Ints, Ragged, starts_of
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import parent_sizes
 
 _ROW_SUM_TOLERANCE = 1e-9
 
@@ -61,7 +61,7 @@ class Layout:
         return [t.reshape(shape) for t, shape in zip(tables, self.shapes.tolist(), strict=True)]
 
     def check(self, values: Array, columns: tuple[object, ...]) -> None:
-        """Raise ValueError unless every row of every table is a probability law."""
+        """Raise ValueError unless every row of every table is a probability distribution."""
         if self.states.min() < 1 or len(values) != self.entries:
             raise ValueError("the tables do not match the numbers of categories and states.")
         heights, widths = self.shapes[:, :2].prod(axis=1), self.shapes[:, 2:].prod(axis=1)
@@ -72,6 +72,6 @@ class Layout:
         if not sound.all():
             column = columns[np.repeat(np.arange(self.tree.size), heights)[sound.argmin()]]
             raise ValueError(
-                f"the table of column {column!r} is not a conditional law: its entries must be "
+                f"the table of column {column!r} is not a conditional distribution: its entries must be "
                 "non-negative, and sum to 1 over the last two axes."
             )

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from treesketch import _core
-from treesketch.cores import read_cores
+from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.latent.layout import Layout
 from treesketch.latent.network import network_cores
 from treesketch.model import Model
-from treesketch.ragged import Floats, Ints, Ragged
-from treesketch.report import Report
+from treesketch.model.report import Report
 from treesketch.storage import State, stored
+from treesketch.structure.node_tensors import read_cores
+from treesketch.structure.tree import Tree
 from treesketch.table import Column, Rows, Schema
-from treesketch.tree import Tree
 from treesketch.ttns import TTNS
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class LatentTree(Model, kind="latent_tree"):
         self._layout = layout
         self._values = values
         self._values.flags.writeable = False
-        self._law = _core.LatentLaw(*layout.native, values)
+        self._engine = _core.LatentEngine(*layout.native, values)
 
     @property
     def tree(self) -> nx.Graph[Column]:
@@ -93,7 +93,7 @@ class LatentTree(Model, kind="latent_tree"):
         return dict(zip(self.columns, self._layout.states.tolist(), strict=True))
 
     def to_ttns(self) -> TTNS:
-        """The same law as a tensor network. Refused where a node's core would be too large."""
+        """The same distribution as a tensor network. Refused where a node's core would be too large."""
         tree, schema = self._layout.tree, self._schema
         cores = network_cores(self._layout, self._values, self.columns)
         return TTNS._of(schema, tree, read_cores(cores, tree, schema, "cores"))
@@ -105,13 +105,13 @@ class LatentTree(Model, kind="latent_tree"):
         )
 
     def _log_prob(self, rows: Rows) -> Floats:
-        return self._law.log_prob(rows.codes)
+        return self._engine.log_prob(rows.codes)
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        return self._law.posteriors(rows.codes, columns)
+        return self._engine.posteriors(rows.codes, columns)
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        return Rows(self._law.complete(rows.codes, seed))
+        return Rows(self._engine.complete(rows.codes, seed))
 
     def _state(self) -> State:
         states = self._layout.states.astype(np.int32)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from treesketch._util.ragged import Floats
+from treesketch._util.runtime import require_memory
 from treesketch.latent.layout import Layout
-from treesketch.ragged import Floats
-from treesketch.runtime import require_memory
 from treesketch.table import Column
 
 _MOST_AXES = 62  # NumPy's limit, less the two for a node's own state

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesketch.latent.carrying import carrying_starts
-from treesketch.latent.jobs import Jobs
+from treesketch._util.jobs import Jobs
+from treesketch._util.ragged import Array, Floats, Ints
+from treesketch.latent.loop_start import loop_starts
 from treesketch.latent.starts import Tables, sticky_start, tree_start
 from treesketch.latent.training import Learner, Shrinkage
-from treesketch.ragged import Array, Floats, Ints
 from treesketch.table import Dataset, InMemory, Rows
 
 _MOST_ROUNDS = 8
@@ -81,7 +81,7 @@ class Search:
         return min(filter(is_close, candidates), key=lambda c: (len(c.tables.values), -c.score))
 
     def _scored(self, name: str, tables: Tables) -> Candidate:
-        log_probs = tables.law().log_prob(self.held_out.codes)
+        log_probs = tables.engine().log_prob(self.held_out.codes)
         return Candidate(name, tables, log_probs, self.held_out.mean(log_probs))
 
     def _counted(
@@ -89,7 +89,7 @@ class Search:
     ) -> list[Candidate]:
         """The starts from the sketch, for as long as each is better than the last."""
         found = [plain]
-        starts = carrying_starts(self.training, plain.tables, self.information, states, generator)
+        starts = loop_starts(self.training, plain.tables, self.information, states, generator)
         for tables in islice(starts, _MOST_ROUNDS):
             candidate = self._scored("sketch", tables)
             if candidate.score <= found[-1].score:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.graphical import edge_counts, parent_sizes
+from treesketch._util.ragged import Floats, Ints, starts_of
 from treesketch.latent.layout import Layout
-from treesketch.ragged import Floats, Ints, starts_of
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import edge_counts, parent_sizes
 from treesketch.table import Dataset
-from treesketch.tree import Tree
 
 _STAY = 0.9
 _NOISE = 0.15
@@ -20,14 +20,14 @@ class Tables(NamedTuple):
     layout: Layout
     values: Floats
 
-    def law(self) -> _core.LatentLaw:
-        return _core.LatentLaw(*self.layout.native, self.values)
+    def engine(self) -> _core.LatentEngine:
+        return _core.LatentEngine(*self.layout.native, self.values)
 
 
 def backed_off(counts: Floats, heights: Ints, widths: Ints) -> Floats:
-    """Conditional laws from consecutive tables of counts.
+    """Conditional distributions from consecutive tables of counts.
 
-    A table's rows lean on its `pooled` law with the number of counts that best predicts each count
+    A table's rows lean on its `pooled` distribution with the number of counts that best predicts each count
     from the others. That stays sound with hundreds of categories, where adding one would not.
     """
     fallback = pooled(counts, heights, widths)
@@ -44,26 +44,26 @@ def backed_off(counts: Floats, heights: Ints, widths: Ints) -> Floats:
         for lent in _LENT_COUNTS
     ]
     lent = _LENT_COUNTS[np.argmax(scores, axis=0)][table]
-    laws: Floats = (counts + lent * fallback) / (totals + lent)
-    return laws
+    distributions: Floats = (counts + lent * fallback) / (totals + lent)
+    return distributions
 
 
 def pooled(counts: Floats, heights: Ints, widths: Ints) -> Floats:
-    """Consecutive tables of counts, with every row replaced by the smoothed law of their sum."""
+    """Consecutive tables of counts, with every row replaced by the smoothed distribution of their sum."""
     row_widths = np.repeat(widths, heights)
     shifts = np.repeat(starts_of(widths)[:-1], heights) - starts_of(row_widths)[:-1]
     outcome = np.arange(len(counts)) + np.repeat(shifts, row_widths)
     seen = np.bincount(outcome, counts) + 0.5
-    laws: Floats = seen / np.repeat(np.add.reduceat(seen, starts_of(widths)[:-1]), widths)
-    return laws[outcome]
+    distributions: Floats = seen / np.repeat(np.add.reduceat(seen, starts_of(widths)[:-1]), widths)
+    return distributions[outcome]
 
 
 def tree_start(dataset: Dataset, tree: Tree, *, independent: bool = False) -> Tables:
     """The tree model, or with `independent` the one whose columns ignore their parents."""
     sizes = dataset.schema.sizes
     estimate = pooled if independent else backed_off
-    laws = estimate(edge_counts(dataset, tree).values, parent_sizes(tree, sizes), sizes)
-    return Tables(Layout.plain(tree, sizes), laws)
+    distributions = estimate(edge_counts(dataset, tree).values, parent_sizes(tree, sizes), sizes)
+    return Tables(Layout.plain(tree, sizes), distributions)
 
 
 def sticky_start(start: Tables, states: Ints, generator: np.random.Generator) -> Tables:
@@ -95,6 +95,6 @@ def _split(tables: Floats, above: int, own: int, generator: np.random.Generator)
     noise = generator.lognormal(0, _NOISE, (count, above if own == 1 else 1, size, own))
     factors = (noise * moves[:, None, :]).reshape(count, 1, 1, above, size, 1, own)
     split = tables.reshape(count, parent_size, parent_states, 1, size, states, 1) * factors
-    laws: Floats = split.reshape(count, -1, size * states * own)
-    laws /= laws.sum(axis=2, keepdims=True)
-    return laws.reshape(count, -1)
+    distributions: Floats = split.reshape(count, -1, size * states * own)
+    distributions /= distributions.sum(axis=2, keepdims=True)
+    return distributions.reshape(count, -1)

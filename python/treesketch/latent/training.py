@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
+from treesketch._util.ragged import Floats
 from treesketch.latent.starts import Tables
-from treesketch.ragged import Floats
 from treesketch.table import Rows
 
 _FIRST_RATE = 0.6

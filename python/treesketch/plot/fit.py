@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from treesketch.arguments import Seed, fit_generator, whole_number
+from treesketch._util.arguments import Seed, fit_generator, whole_number
+from treesketch._util.ragged import Array, Floats
 from treesketch.model import Model
 from treesketch.plot.canvas import BLUE, GREY, ORANGE, axes_or_new, plain_text, short
-from treesketch.ragged import Array, Floats
 from treesketch.table import InMemory, Rows, Schema
 
 _MOST_NAMED_EDGES = 30

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from treesketch.arguments import whole_number
+from treesketch._util.arguments import whole_number
 from treesketch.plot.canvas import BLUE, GREY, ORANGE, axes_or_new, plain_text, short
 from treesketch.spn import SPN
 from treesketch.spn.model import network_of

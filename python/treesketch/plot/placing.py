@@ -5,7 +5,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from treesketch.ragged import Floats
+from treesketch._util.ragged import Floats
 
 _MOST_RELAXED = 1000  # Relaxing holds a number for every pair of nodes.
 _SWEEPS = 120

@@ -11,10 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
+from treesketch._util.ragged import Floats
 from treesketch.latent import LatentTree
 from treesketch.plot.canvas import axes_or_new, plain_text, short
 from treesketch.plot.placing import place
-from treesketch.ragged import Floats
 from treesketch.ttns import TTNS
 
 Shown = Literal["rank", "mutual_information"]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.counting import Crossings, group_sizes
-from treesketch.ragged import Floats, Ints, Ragged, starts_of
+from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.sketches.base import EdgeMoments, Features, Projector, Sketch
-from treesketch.sketches.missed import MissedPairs
+from treesketch.structure.counting import CountRequest, group_sizes
+from treesketch.structure.missed_pairs import MissedPairs
+from treesketch.structure.tree import Tree
 from treesketch.table import Dataset, Rows, Schema
-from treesketch.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class AutoFeatures(Features):
     def measure(self, dataset: Dataset) -> tuple[EdgeMoments, Projector]:
         below, above = self._below, self._above
         ranges = np.block([[below, above], [below, below], [above, above]])
-        starts, values = Crossings(self._groups, ranges).count(dataset)
+        starts, values = CountRequest(self._groups, ranges).count(dataset)
         width = self._tree.size
         cross, below_gram, above_gram = (
             Ragged(starts[i : i + width + 1] - starts[i], values[starts[i] : starts[i + width]])

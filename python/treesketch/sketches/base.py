@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.counting import Crossings
-from treesketch.ragged import Array, Floats, Ints, Ragged
+from treesketch._util.ragged import Array, Floats, Ints, Ragged
+from treesketch.structure.counting import CountRequest
+from treesketch.structure.tree import Tree
 from treesketch.table import Dataset, Rows, Schema
-from treesketch.tree import Tree
 
 Sums = tuple[Floats, ...]
 
@@ -55,7 +55,7 @@ class OnePassFeatures(Features):
     def __call__(self, rows: Rows) -> Sums:
         """Algorithm 2 on a block of rows, as arrays that add."""
 
-    def with_edge_counts(self, rows: Rows, edges: Crossings) -> Sums:
+    def with_edge_counts(self, rows: Rows, edges: CountRequest) -> Sums:
         """`edges(rows)`, for the tree model, and then the sums."""
         return edges(rows), *self(rows)
 

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from treesketch import _core
-from treesketch.arguments import whole_number
-from treesketch.cores import require_room
-from treesketch.counting import Crossings, group_sizes
-from treesketch.ragged import Array, Floats, Ragged, starts_of
-from treesketch.runtime import require_memory
+from treesketch._util.arguments import whole_number
+from treesketch._util.ragged import Array, Floats, Ragged, starts_of
+from treesketch._util.runtime import require_memory
 from treesketch.sketches.base import (
     EdgeMoments,
     OnePassFeatures,
@@ -21,13 +19,15 @@ from treesketch.sketches.base import (
     Sums,
     divided,
 )
+from treesketch.structure.counting import CountRequest, group_sizes
+from treesketch.structure.node_tensors import require_room
+from treesketch.structure.tree import Tree
 from treesketch.table import Column, Rows, Schema
-from treesketch.tree import Tree
 
 
 @dataclass(frozen=True)
 class Markov(PaperSketch):
-    """Z_k is the joint law of the columns within `radius` of k (equations 32 and 35)."""
+    """Z_k is the joint distribution of the columns within `radius` of k (equations 32 and 35)."""
 
     radius: int = 1
 
@@ -58,7 +58,7 @@ class Markov(PaperSketch):
 
 @dataclass(frozen=True)
 class Neighborhoods(PaperSketch):
-    """Z_k is the joint law of k and `nodes[k]`. A column not listed has its neighbours in the tree.
+    """Z_k is the joint distribution of k and `nodes[k]`. A column not listed has its neighbours in the tree.
 
     Equation 73, for a ring on a path, is `{k: {max(k - 1, 0), min(k + 1, d - 1), 0, d - 1}}`.
     """
@@ -116,8 +116,8 @@ class MarginalFeatures(OnePassFeatures):
         lengths = [np.diff(np.append(halves, len(columns))), sides.lengths, np.zeros(1, int)]
         groups = Ragged(starts_of(np.concatenate(lengths)), np.concatenate([columns, sides.values]))
         firsts = 2 * np.arange(tree.size)
-        self._nodes = Crossings.of_pairs(groups, firsts, firsts + 1)
-        self._edges = Crossings.of_pairs(groups, 2 * tree.size + below, 2 * tree.size + above)
+        self._nodes = CountRequest.of_pairs(groups, firsts, firsts + 1)
+        self._edges = CountRequest.of_pairs(groups, 2 * tree.size + below, 2 * tree.size + above)
         require_memory(
             float(32.0 * self._below @ self._above), "the edges' sketches", "Use smaller ones."
         )
@@ -126,16 +126,19 @@ class MarginalFeatures(OnePassFeatures):
         return self._nodes(rows), self._edges(rows)
 
     def read(self, sums: Sums) -> tuple[Callable[[], Sketches], EdgeMoments, Projector]:
-        laws, edges = self._law(self._nodes, sums[0]), self._law(self._edges, sums[1])
+        distributions, edges = (
+            self._engine(self._nodes, sums[0]),
+            self._engine(self._edges, sums[1]),
+        )
         sides = self._below, self._above
-        nodes = _core.Tensors(self._tree.parents, self._schema.sizes, *sides, laws.values)
+        nodes = _core.Tensors(self._tree.parents, self._schema.sizes, *sides, distributions.values)
         moments = EdgeMoments(*sides, edges)
         return lambda: Sketches(nodes, edges), moments, lambda maps, _: nodes.project(maps)
 
     def _identity(self) -> list[Array]:
         return list(self._nodes.groups)
 
-    def _law(self, crossings: Crossings, counts: Floats) -> Ragged:
+    def _engine(self, crossings: CountRequest, counts: Floats) -> Ragged:
         tables = Ragged(crossings.starts(self._schema.sizes), counts)
         totals = np.add.reduceat(counts, tables.starts[:-1])
         return Ragged(tables.starts, divided(tables, totals, self._schema))
@@ -144,7 +147,7 @@ class MarginalFeatures(OnePassFeatures):
 class AdjacentFeatures(MarginalFeatures):
     """Radius 1, where complete rows' tables on the edges are margins of those at the nodes."""
 
-    def with_edge_counts(self, rows: Rows, edges: Crossings) -> Sums:
+    def with_edge_counts(self, rows: Rows, edges: CountRequest) -> Sums:
         if rows.codes.any_missing:
             return super().with_edge_counts(rows, edges)
         tree, sizes, nodes = self._tree, self._schema.sizes, self._nodes(rows)

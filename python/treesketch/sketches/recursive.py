@@ -7,9 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from treesketch import _core
-from treesketch.arguments import real_number, whole_number
-from treesketch.cores import read_cores, require_room, split_cores
-from treesketch.ragged import Array, Floats, Ragged, starts_of
+from treesketch._util.arguments import real_number, whole_number
+from treesketch._util.ragged import Array, Floats, Ragged, starts_of
 from treesketch.sketches.base import (
     EdgeMoments,
     OnePassFeatures,
@@ -19,8 +18,9 @@ from treesketch.sketches.base import (
     Sums,
     divided,
 )
+from treesketch.structure.node_tensors import read_cores, require_room, split_cores
+from treesketch.structure.tree import Tree
 from treesketch.table import Rows, Schema
-from treesketch.tree import Tree
 
 # Tiny, because distant columns move a message by orders of magnitude less than near ones.
 _RIDGE = 1e-3

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesketch.ragged import Array, Floats, Ints
+from treesketch._util.ragged import Array, Floats, Ints
 
 _SWEEPS = 12
 _MOST_BINS = 16
@@ -15,7 +15,7 @@ _MOST_FEATURES = 320
 _ROWS_PER_FEATURE = 12
 
 
-class Crowd(NamedTuple):
+class RowCluster(NamedTuple):
     """The rows that reach a sum."""
 
     cells: Floats
@@ -25,66 +25,66 @@ class Crowd(NamedTuple):
     """For each child and variable, which factor of that child holds the variable."""
 
 
-def by_distance(crowd: Crowd, generator: np.random.Generator) -> Ints:
+def by_distance(group: RowCluster, generator: np.random.Generator) -> Ints:
     """Each row's child, by k-means on standardised numbers and one-hot labels."""
-    points = np.concatenate(_coordinates(crowd.cells, crowd.sizes))
-    return _matched(crowd, _k_means(points, len(crowd.factors), generator))
+    points = np.concatenate(_coordinates(group.cells, group.sizes))
+    return _matched(group, _k_means(points, len(group.factors), generator))
 
 
-def by_dependence(crowd: Crowd, generator: np.random.Generator) -> Ints:
+def by_dependence(group: RowCluster, generator: np.random.Generator) -> Ints:
     """Each row's child, from what the children's factors have in common.
 
     Children that are mixtures themselves have no one centre, and k-means cuts across them. But
     their factors are independent once the child is known, so the leading canonical correlations
     between the factors belong to this sum and to none below it.
     """
-    views = np.unique(crowd.factors, axis=1, return_inverse=True)[1].ravel()
-    return _by_canonical_directions(crowd, views, generator)
+    views = np.unique(group.factors, axis=1, return_inverse=True)[1].ravel()
+    return _by_canonical_directions(group, views, generator)
 
 
-def by_one_child(crowd: Crowd, generator: np.random.Generator) -> Ints:
+def by_one_child(group: RowCluster, generator: np.random.Generator) -> Ints:
     """Like `by_dependence`, but between one child's factors, and in a less expected direction."""
-    views = np.unique(generator.choice(crowd.factors), return_inverse=True)[1]
-    return _by_canonical_directions(crowd, views, generator, spare=generator.choice([0, 2]))
+    views = np.unique(generator.choice(group.factors), return_inverse=True)[1]
+    return _by_canonical_directions(group, views, generator, spare=generator.choice([0, 2]))
 
 
-def by_chance(crowd: Crowd, generator: np.random.Generator) -> Ints:
+def by_chance(group: RowCluster, generator: np.random.Generator) -> Ints:
     """Small clusters dealt out at random, for when both better guesses lead EM astray."""
-    count = len(crowd.factors)
-    points = np.concatenate(_coordinates(crowd.cells, crowd.sizes))
+    count = len(group.factors)
+    points = np.concatenate(_coordinates(group.cells, group.sizes))
     deal = generator.permutation(4 * count) % count
-    return _matched(crowd, deal[_k_means(points, 4 * count, generator)])
+    return _matched(group, deal[_k_means(points, 4 * count, generator)])
 
 
 RESTART_ORDER = (by_dependence, by_distance, by_one_child, by_chance, by_one_child, by_chance)
 
 
 def _by_canonical_directions(
-    crowd: Crowd, views: Ints, generator: np.random.Generator, spare: int = 0
+    group: RowCluster, views: Ints, generator: np.random.Generator, spare: int = 0
 ) -> Ints:
     """k-means along what the views share, with `spare` weaker directions mixed in."""
-    count, view_count = len(crowd.factors), views.max() + 1
-    budget = min(_MOST_FEATURES, crowd.cells.shape[1] // _ROWS_PER_FEATURE)
+    count, view_count = len(group.factors), views.max() + 1
+    budget = min(_MOST_FEATURES, group.cells.shape[1] // _ROWS_PER_FEATURE)
     bins = min(_MOST_BINS, budget // view_count)
     if view_count == 1 or bins < 2:
-        return by_distance(crowd, generator)
-    parts = [(crowd.cells[views == view], crowd.sizes[views == view]) for view in range(view_count)]
+        return by_distance(group, generator)
+    parts = [(group.cells[views == view], group.sizes[views == view]) for view in range(view_count)]
     features = np.concatenate([_whitened(_features(*part, bins, generator)) for part in parts])
     directions = np.linalg.eigh(features @ features.T)[1][:, 1 - count - spare :].T
     if spare:
         directions = generator.normal(size=(count - 1, len(directions))) @ directions
-    return _matched(crowd, _k_means(directions @ features, count, generator))
+    return _matched(group, _k_means(directions @ features, count, generator))
 
 
-def _matched(crowd: Crowd, clusters: Ints) -> Ints:
+def _matched(group: RowCluster, clusters: Ints) -> Ints:
     """Give each cluster to the child whose factors cut the least correlation within it."""
-    count = len(crowd.factors)
-    if (crowd.factors == crowd.factors[0]).all():
+    count = len(group.factors)
+    if (group.factors == group.factors[0]).all():
         return clusters
-    apart = crowd.factors[:, :, None] != crowd.factors[:, None, :]
+    apart = group.factors[:, :, None] != group.factors[:, None, :]
     costs = np.zeros((count, count))
     for cluster in np.unique(clusters):
-        lines = np.array([_standardised(line) for line in crowd.cells[:, clusters == cluster]])
+        lines = np.array([_standardised(line) for line in group.cells[:, clusters == cluster]])
         costs[cluster] = (apart * np.square(lines @ lines.T)).sum(axis=(1, 2)) / lines.shape[1]
     child_of = np.arange(count)
     for a, b in 2 * list(combinations(range(count), 2)):

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from treesketch.ragged import Array, Floats, Ints
+from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.spn.network import Kind, Network, join_gaussians, real_lines, split_gaussians
 from treesketch.table import Dataset, Rows
 

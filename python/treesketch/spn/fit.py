@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from treesketch.arguments import Seed, fit_generator, native_seed, real_number, whole_number
-from treesketch.report import Report, Stopwatch
-from treesketch.runtime import using_threads, with_progress
+from treesketch._util.arguments import Seed, fit_generator, native_seed, real_number, whole_number
+from treesketch._util.runtime import using_threads, with_progress
+from treesketch.model.report import Report, Stopwatch
 from treesketch.spn.em import Smoothing, run_em, variance_floors
 from treesketch.spn.model import SPN
 from treesketch.spn.network import Network, real_lines

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from treesketch import _core
-from treesketch.arguments import real_number
+from treesketch._util.arguments import real_number
+from treesketch._util.ragged import Floats, Ints
 from treesketch.model import Model
-from treesketch.ragged import Floats, Ints
-from treesketch.report import Report
+from treesketch.model.report import Report
 from treesketch.spn.network import Network, real_lines
 from treesketch.spn.nodes import Leaf, Node
 from treesketch.spn.signature import leaf_names, read_signature, write_signature
@@ -22,7 +22,7 @@ from treesketch.table import Rows, Schema
 
 
 class SPN(Model, kind="spn"):
-    """The law of the network under `root`, whose variables must be 0..n-1.
+    """The distribution of the network under `root`, whose variables must be 0..n-1.
 
     Variable k is column k, and category i of a leaf is label i of that column.
 
@@ -65,11 +65,11 @@ class SPN(Model, kind="spn"):
         return self._network.to_nodes()
 
     @cached_property
-    def _circuit(self) -> _core.Circuit:
+    def _circuit(self) -> _core.CompiledSpn:
         return self._network.compile()
 
     @cached_property
-    def _complete_row_circuit(self) -> _core.Circuit:
+    def _complete_row_circuit(self) -> _core.CompiledSpn:
         return self._network.compile(complete_rows=True)
 
     @property

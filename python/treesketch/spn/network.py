@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treesketch import _core
-from treesketch.ragged import Floats, Ints, starts_of
+from treesketch._util.ragged import Floats, Ints, starts_of
 from treesketch.spn.nodes import (
     REAL,
     Categorical,
@@ -97,12 +97,14 @@ class Network:
         vars(other)["parameters"] = parameters
         return other
 
-    def compile(self, sizes: Ints | None = None, *, complete_rows: bool = False) -> _core.Circuit:
+    def compile(
+        self, sizes: Ints | None = None, *, complete_rows: bool = False
+    ) -> _core.CompiledSpn:
         """The native form. A part of a larger network needs the `sizes` of the whole.
 
         With `complete_rows` it is faster, but can do nothing except score such rows.
         """
-        return _core.Circuit(
+        return _core.CompiledSpn(
             self.kinds,
             (self.link_offsets, self.links),
             (self.parameter_offsets, self.parameters),

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from treesketch.ragged import Floats
+from treesketch._util.ragged import Floats
 
 MAX_VARIABLES = 1_000_000
 SIMPLEX_TOLERANCE = 1e-9
@@ -73,7 +73,7 @@ class Leaf(Node):
 
 
 class Categorical(Leaf):
-    """A law on the categories 0..K-1 of one variable.
+    """A distribution on the categories 0..K-1 of one variable.
 
     >>> Categorical(0, [0.25, 0.75])
     Categorical(0, [0.25, 0.75])
@@ -84,15 +84,17 @@ class Categorical(Leaf):
 
     def __init__(self, variable: SupportsIndex, probabilities: ArrayLike) -> None:
         index = _variable(variable)
-        law = _simplex("probabilities", probabilities)
-        vars(self).update(variable=index, variables=(index,), probabilities=law, _size=len(law))
+        distribution = _simplex("probabilities", probabilities)
+        vars(self).update(
+            variable=index, variables=(index,), probabilities=distribution, _size=len(distribution)
+        )
 
     def _arguments(self) -> tuple[Any, ...]:
         return self.variable, self.probabilities
 
 
 class Gaussian(Leaf):
-    """A normal law on one or more real variables, which it keeps in increasing order.
+    """A normal distribution on one or more real variables, which it keeps in increasing order.
 
     >>> Gaussian([1, 0], mean=[5, 0], covariance=[[4, 1], [1, 1]])
     Gaussian([0, 1], [0.0, 5.0], [[1.0, 1.0], [1.0, 4.0]])
@@ -139,10 +141,10 @@ class Sum(Node):
 
     def __init__(self, children: Iterable[Node], weights: ArrayLike) -> None:
         nodes = _children(children)
-        law = _simplex("weights", weights)
-        if len(law) != len(nodes):
+        distribution = _simplex("weights", weights)
+        if len(distribution) != len(nodes):
             raise ValueError(
-                f"a sum of {len(nodes)} children needs as many weights, not {len(law)}."
+                f"a sum of {len(nodes)} children needs as many weights, not {len(distribution)}."
             )
         scope_bits, type_hash = nodes[0]._scope_bits, nodes[0]._type_hash
         for position, child in enumerate(nodes):
@@ -153,7 +155,9 @@ class Sum(Node):
                 )
             if child._type_hash != type_hash:
                 raise ValueError(_type_conflict(nodes[0], child))
-        vars(self).update(children=nodes, weights=law, _scope_bits=scope_bits, _type_hash=type_hash)
+        vars(self).update(
+            children=nodes, weights=distribution, _scope_bits=scope_bits, _type_hash=type_hash
+        )
 
     def _arguments(self) -> tuple[Any, ...]:
         return (self.weights,)
@@ -202,11 +206,11 @@ def children_first(root: Node) -> list[Node]:
     return order
 
 
-def check_simplices(name: str, laws: Floats) -> None:
-    """Refuse `laws` unless it is non-negative and sums to 1 along its last axis."""
-    if laws.min() < 0:
-        raise ValueError(f"{name} must not be negative, but include {laws.min()}.")
-    totals = np.ravel(laws.sum(axis=-1))
+def check_simplices(name: str, distributions: Floats) -> None:
+    """Refuse `distributions` unless it is non-negative and sums to 1 along its last axis."""
+    if distributions.min() < 0:
+        raise ValueError(f"{name} must not be negative, but include {distributions.min()}.")
+    totals = np.ravel(distributions.sum(axis=-1))
     worst = totals[np.abs(totals - 1).argmax()]
     if abs(worst - 1) > SIMPLEX_TOLERANCE:
         raise ValueError(f"{name} must sum to 1, but sum to {worst}; divide them by their sum.")
@@ -297,11 +301,13 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
 
 
 def _simplex(name: str, values: ArrayLike) -> Floats:
-    law = _numbers(name, values)
-    if law.ndim != 1 or law.size == 0:
-        raise ValueError(f"{name} must be a non-empty list of numbers, not of shape {law.shape}.")
-    check_simplices(name, law)
-    return _frozen(law)
+    distribution = _numbers(name, values)
+    if distribution.ndim != 1 or distribution.size == 0:
+        raise ValueError(
+            f"{name} must be a non-empty list of numbers, not of shape {distribution.shape}."
+        )
+    check_simplices(name, distribution)
+    return _frozen(distribution)
 
 
 def _frozen(array: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Upper bounds on the distance between two laws, and how mixtures and products carry them.
+"""Upper bounds on the distance between two distributions, and how mixtures and products carry them.
 
 Two bounds travel together: on the total variation 1 - ∫min(f, g), which is tight for
 mixtures, and on the squared Hellinger distance 1 - ∫√(fg), which is tight for products.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesketch.ragged import Floats
+from treesketch._util.ragged import Floats
 from treesketch.spn.network import split_gaussians
 
 
@@ -29,7 +29,7 @@ NO_GAP = Gap(np.zeros(()), np.zeros(()))
 def mixture_gap(weights: Floats, other_weights: Floats, parts: Gap = NO_GAP) -> Gap:
     """Between mixtures, along the last axis, of parts that are `parts` apart.
 
-    With no gap between the parts, this is the exact distance of two categorical laws.
+    With no gap between the parts, this is the exact distance of two categorical distributions.
     """
     roots, other_roots = np.sqrt(weights), np.sqrt(other_weights)
     shared = np.minimum(weights, other_weights)

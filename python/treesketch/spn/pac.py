@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesketch.arguments import Seed, fit_generator, real_number, whole_number
-from treesketch.common_space import CommonSpace
-from treesketch.ragged import Floats
-from treesketch.selection import nearest_candidate
+from treesketch._util.arguments import Seed, fit_generator, real_number, whole_number
+from treesketch._util.ragged import Floats
+from treesketch.model.aligned import AlignedModels
+from treesketch.model.minimum_distance import nearest_candidate
 from treesketch.spn.codecs import simplex
 from treesketch.spn.codecs.network import NetworkCodec, exact_fraction
 from treesketch.spn.model import SPN, network_of
@@ -69,7 +69,7 @@ def learn_by_compression(
         SPN._of_network(network.with_parameters(np.concatenate(choice)), dataset.schema)
         for choice in itertools.product(*(_decodings(codec, node) for node in codec.nodes))
     ]
-    space = CommonSpace({str(index): model for index, model in enumerate(candidates)})
+    space = AlignedModels({str(index): model for index, model in enumerate(candidates)})
     rows = dataset.sample(dataset.size, generator)
     return candidates[nearest_candidate(space, rows, _MASS_SAMPLES, generator)]
 
@@ -99,8 +99,10 @@ def _may_be_left_out(codec: NetworkCodec, node: int) -> bool:
 def _decodings(codec: NetworkCodec, node: int) -> list[Floats]:
     size, resolution = _net(codec, node)
     positions = range(simplex.net_size(size, resolution))
-    laws = [np.divide(simplex.unrank(at, size, resolution), resolution) for at in positions]
-    return laws + [codec.default_leaf(node)] * _may_be_left_out(codec, node)
+    distributions = [
+        np.divide(simplex.unrank(at, size, resolution), resolution) for at in positions
+    ]
+    return distributions + [codec.default_leaf(node)] * _may_be_left_out(codec, node)
 
 
 def _check_count(codec: NetworkCodec, limit: int) -> None:

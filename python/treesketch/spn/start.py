@@ -13,15 +13,15 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from treesketch.arguments import native_seed
-from treesketch.ragged import Floats, Ints, Ragged
-from treesketch.spn.clustering import RESTART_ORDER, Crowd, by_distance
+from treesketch._util.arguments import native_seed
+from treesketch._util.ragged import Floats, Ints, Ragged
+from treesketch.spn.clustering import RESTART_ORDER, RowCluster, by_distance
 from treesketch.spn.em import Smoothing, run_em, variance_floors
 from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, real_lines
 from treesketch.spn.nodes import members_of
 from treesketch.table import InMemory, Rows, Schema
 
-Clustering = Callable[[Crowd, np.random.Generator], Ints]
+Clustering = Callable[[RowCluster, np.random.Generator], Ints]
 
 _TRIAL_PASSES = 10
 _TRIAL_ROWS = 4096
@@ -43,7 +43,7 @@ class Starter:
         self.cells = cells_of(rows, sizes)
 
     def smoothing(self, network: Network) -> Smoothing:
-        """Towards uniform laws, and towards the variances that the network has now."""
+        """Towards uniform distributions, and towards the variances that the network has now."""
         counts = network.parameter_counts
         is_gaussian = np.repeat(network.kinds == Kind.GAUSSIAN, counts)
         priors = np.where(is_gaussian, network.parameters, 1 / np.repeat(counts, counts))
@@ -110,8 +110,8 @@ class Starter:
     ) -> list[Ints]:
         """The rows of each child. A child that would have none borrows some."""
         count = len(factors)
-        crowd = Crowd(self.cells[np.ix_(variables, members)], self.sizes[variables], factors)
-        clusters = clustering(crowd, self.generator)
+        group = RowCluster(self.cells[np.ix_(variables, members)], self.sizes[variables], factors)
+        clusters = clustering(group, self.generator)
         shares = [members[clusters == child] for child in range(count)]
         borrowed = len(members) // count + 1
         return [s if len(s) else self.generator.choice(members, borrowed) for s in shares]
@@ -121,8 +121,8 @@ class Starter:
         if size := self.sizes[variables[0]]:
             counts = np.bincount(lines[0].astype(np.int64), minlength=size)
             # A blunt start lets EM move rows that the clustering placed wrongly.
-            law: Floats = 0.9 * (counts + 1 / size) / (counts.sum() + 1) + 0.1 / size
-            return law
+            distribution: Floats = 0.9 * (counts + 1 / size) / (counts.sum() + 1) + 0.1 / size
+            return distribution
         means, variances = np.zeros(len(lines)), self.floors[variables]
         for index, line in enumerate(lines):
             wider = line if len(line) > 2 else np.nan_to_num(self.cells[variables[index]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 from treesketch.spn.network import STRUCTURE_FIELDS, Kind, Network, split_gaussians
 from treesketch.spn.nodes import MAX_VARIABLES, REAL, check_covariances, check_simplices
 from treesketch.storage import State, stored

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from treesketch import _core
-from treesketch.ragged import Floats, Ints
+from treesketch._util.ragged import Floats, Ints
 from treesketch.spn.em import Smoothing, maximise
 from treesketch.spn.network import Kind, Network, real_lines
 from treesketch.table import Rows

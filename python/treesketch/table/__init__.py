@@ -3,8 +3,8 @@
 from treesketch.table.dataset import Dataset, InMemory, read_dataset
 from treesketch.table.labels import Column, Labels
 from treesketch.table.rows import Rows
-from treesketch.table.schema import Schema, Unknown
-from treesketch.table.survey import Categories, Continuous
+from treesketch.table.schema import Missing, Schema, Unknown
+from treesketch.table.schema_builder import Categories, Continuous
 
 __all__ = [
     "Categories",
@@ -13,6 +13,7 @@ __all__ = [
     "Dataset",
     "InMemory",
     "Labels",
+    "Missing",
     "Rows",
     "Schema",
     "Unknown",

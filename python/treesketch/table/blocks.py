@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from treesketch.ragged import Array, starts_of
-from treesketch.runtime import with_progress
+from treesketch._util.ragged import Array, starts_of
+from treesketch._util.runtime import with_progress
 
 Task = Any
 """A value that is computed when it is asked for. Only the `Blocks` that made it can run it."""

@@ -9,8 +9,8 @@ import dask
 import numpy as np
 from dask.callbacks import Callback
 
-from treesketch.ragged import Array
-from treesketch.runtime import using_threads, with_progress
+from treesketch._util.ragged import Array
+from treesketch._util.runtime import using_threads, with_progress
 from treesketch.table.blocks import Task, cut_like
 
 # Few, because a worker holds this many partial sums at once.

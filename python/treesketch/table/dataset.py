@@ -6,12 +6,12 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 from treesketch.table.rows import Rows, pick_rows
 from treesketch.table.schema import Schema
+from treesketch.table.schema_builder import Categories, Continuous, SchemaBuilder
 from treesketch.table.source import read_source
 from treesketch.table.streamed import in_blocks, packs_whole, read_streamed
-from treesketch.table.survey import Categories, Continuous, Survey
 from treesketch.table.weights import WeightSums, weigh
 
 Total = TypeVar("Total", bound=Array | tuple[Array, ...])
@@ -72,7 +72,7 @@ def read_dataset(
     continuous: Continuous = None,
     progress: bool | None = None,
 ) -> Dataset:
-    """Encode a fit's input. Labels in `valid` count as categories; see `Survey` for the rest."""
+    """Encode a fit's input. Labels in `valid` count as categories; see `SchemaBuilder` for the rest."""
     blocks = in_blocks(data, "data", progress)
     dataset: Dataset | None
     # Leaving out the rows with a count of 0 would copy a memory map.
@@ -94,8 +94,8 @@ def _read_whole(
     source, repeats, whole = weigh(source, counts, weights)
     if whole is not None:
         whole = WeightSums.of(repeats, whole).checked().to_effective_size(repeats, whole)
-    survey = Survey(source, categories, continuous)
-    occurrences = survey.absorb_held_out(valid)
+    builder = SchemaBuilder(source, categories, continuous)
+    occurrences = builder.absorb_held_out(valid)
     occurrences += source.size if repeats is None else int(repeats.sum())
-    rows = survey.absorb(source, last=True)
-    return InMemory(survey.schema(occurrences), rows._replace(weights=whole, counts=repeats))
+    rows = builder.absorb(source, last=True)
+    return InMemory(builder.schema(occurrences), rows._replace(weights=whole, counts=repeats))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.ragged import Floats
+from treesketch._util.ragged import Floats
 from treesketch.table.labels import Column, Labels, is_missing, whole_key
 from treesketch.table.parts import Part, from_objects
 from treesketch.table.source import Source

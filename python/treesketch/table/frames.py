@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 from treesketch.table.labels import Column, Labels, plain
 from treesketch.table.parts import Part, from_array, typed_labels
 

@@ -9,8 +9,8 @@ from treesketch.table.labels import Labels
 from treesketch.table.parts import Part
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Schema
+from treesketch.table.schema_builder import Categories, Continuous, SchemaBuilder
 from treesketch.table.source import Source, read_source
-from treesketch.table.survey import Categories, Continuous, Survey
 from treesketch.table.weights import WeightSums, weigh
 
 
@@ -28,7 +28,7 @@ class Findings:
     `labels` are those that its codes stand for. `occurrences` counts each row's repetitions.
     """
 
-    survey: Survey
+    builder: SchemaBuilder
     labels: tuple[Labels | None, ...]
     size: int
     occurrences: int
@@ -48,7 +48,7 @@ class Packed:
         return 0 if self.rows is None else int(packed_bytes(self.rows))
 
 
-def survey_block(
+def scan_block(
     categories: Categories,
     continuous: Continuous,
     allowance: float,
@@ -64,11 +64,11 @@ def survey_block(
         raise
     if source.size == 0:  # An empty partition's dtypes and categories may be placeholders.
         return Packed(None)
-    survey = Survey(source, categories, continuous)
-    rows = survey.absorb(source, last=True)._replace(weights=whole, counts=repeats)
+    builder = SchemaBuilder(source, categories, continuous)
+    rows = builder.absorb(source, last=True)._replace(weights=whole, counts=repeats)
     findings = Findings(
-        survey,
-        tuple(survey.labels()),
+        builder,
+        tuple(builder.labels()),
         source.size,
         source.size if repeats is None else int(repeats.sum()),
         None if whole is None else WeightSums.of(repeats, whole),

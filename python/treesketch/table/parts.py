@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 from treesketch.table.labels import Labels, plain
 
 

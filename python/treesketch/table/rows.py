@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.ragged import Array, Floats, Ints
+from treesketch._util.ragged import Array, Floats, Ints
 
 
 def pick_rows(available: int, most: int, generator: np.random.Generator) -> Ints:

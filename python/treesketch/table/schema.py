@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treesketch.ragged import Array, Ints
+from treesketch._util.ragged import Array, Ints
 from treesketch.table.encoding import Encoded, Encoder, real_values
 from treesketch.table.frames import LIBRARIES, recognise
 from treesketch.table.labels import Column, Labels, is_missing, listed, whole_key
@@ -16,6 +16,7 @@ from treesketch.table.rows import Rows
 from treesketch.table.source import Source, named_row, read_source
 
 Unknown = Literal["error", "missing"]
+Missing = Literal["unobserved", "outcome"]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from treesketch.ragged import Array
+from treesketch._util.ragged import Array
 from treesketch.table.frames import LIBRARIES, recognise
 from treesketch.table.labels import Column, listed
 from treesketch.table.parts import Part, from_array

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from treesketch.ragged import Floats, Ints, starts_of
-from treesketch.runtime import memory_size
+from treesketch._util.ragged import Floats, Ints, starts_of
+from treesketch._util.runtime import memory_size
 from treesketch.table import blocks as mapped
 from treesketch.table.blocks import Blocks, MappedBlocks, Task
 from treesketch.table.packing import (
@@ -23,12 +23,12 @@ from treesketch.table.packing import (
     encode_block,
     packed_bytes,
     recode_block,
-    survey_block,
+    scan_block,
 )
 from treesketch.table.rows import Rows, pick_rows
 from treesketch.table.schema import Schema, Unknown
+from treesketch.table.schema_builder import Categories, Continuous, SchemaBuilder
 from treesketch.table.source import Source, read_source
-from treesketch.table.survey import Categories, Continuous, Survey
 from treesketch.table.weights import WeightSums
 
 Result = TypeVar("Result")
@@ -66,7 +66,7 @@ def packs_whole(blocks: Blocks, categories: Categories, continuous: Continuous) 
     glance = read_source(sample)
     if not np.may_share_memory(glance.parts[0].values, sample):
         return False
-    rows = Survey(glance, categories, continuous).absorb(glance, last=True)
+    rows = SchemaBuilder(glance, categories, continuous).absorb(glance, last=True)
     cells = max(packed_bytes(rows), sample.size / 8)  # A constant column may vary elsewhere.
     return cells * len(blocks.array) / len(sample) <= cache_budget()
 
@@ -119,7 +119,7 @@ def read_streamed(
         return _without_empty(schema, blocks, tasks, blocks.lengths(), None)
 
     allowance = cache_budget() / len(blocks.tasks)
-    surveyed = blocks.map(partial(survey_block, categories, continuous, allowance), *inputs)
+    surveyed = blocks.map(partial(scan_block, categories, continuous, allowance), *inputs)
     surveyed = blocks.keep(surveyed, "Reading")
     each = blocks.gather(blocks.map(attrgetter("findings"), surveyed), None)
     found: list[Findings] = [findings for findings in each if findings]
@@ -156,10 +156,10 @@ def _declared(blocks: Blocks, categories: Categories, continuous: Continuous) ->
     """The schema, where a first pass would neither find labels nor be able to hold the codes."""
     if (empty := blocks.empty_array) is None:
         return None
-    survey = Survey(read_source(empty), categories, continuous)
-    if len(survey.settled) < empty.shape[1]:
+    builder = SchemaBuilder(read_source(empty), categories, continuous)
+    if len(builder.settled) < empty.shape[1]:
         return None
-    schema = survey.schema(0)
+    schema = builder.schema(0)
     bits = np.ceil(np.log2(schema.sizes)).sum() * sum(blocks.lengths())
     return schema if bits / 8 > cache_budget() else None
 
@@ -167,15 +167,17 @@ def _declared(blocks: Blocks, categories: Categories, continuous: Continuous) ->
 def _merged_schema(
     found: list[Findings], categories: Categories, valid: Any, continuous: Continuous
 ) -> Schema:
-    first = found[0].survey.layout
-    survey = Survey(Source(first.kind, first.columns, first.dtypes, []), categories, continuous)
-    occurrences = survey.absorb_held_out(valid)
+    first = found[0].builder.layout
+    builder = SchemaBuilder(
+        Source(first.kind, first.columns, first.dtypes, []), categories, continuous
+    )
+    occurrences = builder.absorb_held_out(valid)
     for findings in found:
-        if findings.survey.layout.columns != first.columns:
+        if findings.builder.layout.columns != first.columns:
             raise ValueError("the blocks of data differ in their columns; give each the same ones.")
-        survey.merge(findings.survey)
+        builder.merge(findings.builder)
         occurrences += findings.occurrences
-    return survey.schema(occurrences)
+    return builder.schema(occurrences)
 
 
 def _without_empty(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesketch.ragged import Floats, Ints
+from treesketch._util.ragged import Floats, Ints
 from treesketch.table.source import Source
 
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from treesketch import _core
-from treesketch.cores import tensor_entries
-from treesketch.ragged import Floats
+from treesketch._util.ragged import Floats
+from treesketch.structure.node_tensors import tensor_entries
 from treesketch.table.labels import listed
 from treesketch.ttns.model import TTNS, as_network
 

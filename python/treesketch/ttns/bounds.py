@@ -6,12 +6,13 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from treesketch.arguments import Seed, fit_generator, real_number
-from treesketch.ragged import Floats
+from treesketch._util.arguments import Seed, fit_generator, real_number
+from treesketch._util.edge_map import EdgeMap
+from treesketch._util.ragged import Floats
 from treesketch.sketches import Markov, Sketch
 from treesketch.sketches.base import PaperSketch
+from treesketch.structure.tree import Tree
 from treesketch.table import Column
-from treesketch.tree import EdgeMap, Tree
 from treesketch.ttns.exact import NodeSketch, exact_sketches, mapped, slice_norms
 from treesketch.ttns.model import as_network
 
@@ -67,7 +68,7 @@ def sample_size(
 
     The guarantee is for the raw tensor of `fit_ttns(rows, model.tree, sketch=sketch, rank=ranks)`
     with the same `root` and `seed`. It is very loose: use it to compare sketches, not to plan a
-    survey. Nothing is sampled, and the time is linear in the number of columns.
+    builder. Nothing is sampled, and the time is linear in the number of columns.
 
     The error is the largest over all entries for `norm="max"`; that over the product of the cores'
     norms for `"scaled"` (equation 55); or half their sum for `"total_variation"` (section 7.4).

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.cores import read_cores, signed_total, split_cores
-from treesketch.ragged import Floats
-from treesketch.runtime import require_memory
+from treesketch._util.ragged import Floats
+from treesketch._util.runtime import require_memory
 from treesketch.sketches.base import PaperSketch
 from treesketch.sketches.marginal import MarginalFeatures
 from treesketch.sketches.recursive import Perturbative, Recursive
+from treesketch.structure.node_tensors import read_cores, signed_total, split_cores
+from treesketch.structure.tree import Tree
 from treesketch.table import Schema
-from treesketch.tree import Tree
 from treesketch.ttns.model import TTNS
 
 #: step(v, k) makes the features that k sees of its neighbour v's side from x_v and the features

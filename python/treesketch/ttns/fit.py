@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from treesketch.arguments import Seed, fit_generator, real_number
-from treesketch.chow_liu import best_tree, pair_information
-from treesketch.cores import require_room
-from treesketch.graphical import edge_counts
-from treesketch.ragged import Ints
-from treesketch.report import Stopwatch
-from treesketch.runtime import using_threads
+from treesketch._util.arguments import Seed, fit_generator, real_number
+from treesketch._util.ragged import Ints
+from treesketch._util.runtime import using_threads
+from treesketch.model.report import Stopwatch
 from treesketch.sketches.auto import Auto, AutoFeatures, Budget
 from treesketch.sketches.base import PaperSketch, Sketch
-from treesketch.sketches.missed import missed_pairs
+from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.missed_pairs import missed_pairs
+from treesketch.structure.node_tensors import require_room
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import edge_counts
 from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
-from treesketch.tree import Tree
-from treesketch.ttns.fitting import Fitting
+from treesketch.ttns.context import SketchContext
 from treesketch.ttns.guard import FIXED_FLOOR
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import CORE_ENTRIES, Rank, read_ranks
@@ -30,7 +30,7 @@ from treesketch.ttns.solve import (
     solve_whitened,
     warn_of_unsupported,
 )
-from treesketch.ttns.trials import fit_by_selection
+from treesketch.ttns.tuning import fit_by_selection
 
 _EXPLICIT_BUDGET = Budget(16, 8)
 # Enough rows for the covariances behind a warning, which need not be exact.
@@ -82,7 +82,7 @@ def fit_ttns(
                 rooted, uncapped = _learn_trees(dataset, start, progress)
             else:
                 rooted, uncapped = Tree.of_graph(tree, schema, root), None
-        fitting = Fitting(schema, rooted, fit_generator(seed), progress, stopwatch)
+        fitting = SketchContext(schema, rooted, fit_generator(seed), progress, stopwatch)
         if rank is None and threshold is None:
             least = np.minimum(2, schema.sizes[rooted.neighbours.values])
             require_room(rooted, schema, least, "a core of rank 2")
@@ -111,7 +111,11 @@ def _degree_caps(sizes: Ints) -> Ints:
 
 
 def _fit_as_published(
-    fitting: Fitting, dataset: Dataset, sketch: PaperSketch, ranks: Ints, threshold: float | None
+    fitting: SketchContext,
+    dataset: Dataset,
+    sketch: PaperSketch,
+    ranks: Ints,
+    threshold: float | None,
 ) -> TTNS:
     """Algorithm 1."""
     with fitting.stopwatch.stage("sketching"):
@@ -121,7 +125,7 @@ def _fit_as_published(
 
 
 def _fit_best_variant(
-    fitting: Fitting,
+    fitting: SketchContext,
     dataset: Dataset,
     variants: list[PaperSketch],
     ranks: Ints,
@@ -141,7 +145,9 @@ def _fit_best_variant(
     return fit(dataset, best)
 
 
-def _fit_auto_at(fitting: Fitting, dataset: Dataset, ranks: Ints, threshold: float | None) -> TTNS:
+def _fit_auto_at(
+    fitting: SketchContext, dataset: Dataset, ranks: Ints, threshold: float | None
+) -> TTNS:
     """The automatic features at given ranks. `threshold` applies to the canonical correlations."""
     schema, tree, rows = fitting.schema, fitting.tree, dataset.mass
     with fitting.stopwatch.stage("search"):

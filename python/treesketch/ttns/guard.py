@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from treesketch import _core
-from treesketch.graphical import parent_sizes
-from treesketch.ragged import Floats, Ints, Ragged, starts_of
-from treesketch.tree import Tree
+from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import parent_sizes
 
 # The floor where no rows are held out to choose one.
 FIXED_FLOOR = 0.01
@@ -32,14 +32,16 @@ class Guard:
         if np.array_equal(tree.parents, self.tree.parents):
             return self
         blank = _core.Codes.all_missing(self.sizes, 1)
-        margins = Ragged(starts_of(self.sizes), self.law.posteriors(blank, np.arange(tree.size))[0])
+        margins = Ragged(
+            starts_of(self.sizes), self.engine.posteriors(blank, np.arange(tree.size))[0]
+        )
         tables = Ragged.of_arrays(map(np.tile, margins.split(), parent_sizes(tree, self.sizes)))
         return Guard(tree, self.sizes, tables.values, self.floor)
 
     @cached_property
-    def law(self) -> _core.LatentLaw:
+    def engine(self) -> _core.LatentEngine:
         states = np.ones(self.tree.size, dtype=np.int32)
-        return _core.LatentLaw(self.tree.parents, self.sizes, states, self.tables)
+        return _core.LatentEngine(self.tree.parents, self.sizes, states, self.tables)
 
     def as_cores(self, caps: Ints, counts: Ragged) -> _core.Tensors:
         """The tree model as non-negative cores. A bond carries the value of its smaller end.

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 import numpy as np
 
 from treesketch import _core
-from treesketch.arguments import real_number
-from treesketch.cores import listed_cores, read_cores, split_cores, tensor_entries
-from treesketch.graphical import parent_sizes
+from treesketch._util.arguments import real_number
+from treesketch._util.edge_map import EdgeMap
+from treesketch._util.ragged import Floats, Ints, starts_of
+from treesketch._util.runtime import require_memory
 from treesketch.model import Model
-from treesketch.ragged import Floats, Ints, starts_of
-from treesketch.report import Report
-from treesketch.runtime import require_memory
+from treesketch.model.report import Report
 from treesketch.storage import State, stored
+from treesketch.structure.node_tensors import listed_cores, read_cores, split_cores, tensor_entries
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import parent_sizes
 from treesketch.table import Column, Rows, Schema
 from treesketch.table.labels import MAX_CATEGORIES, declared_labels
-from treesketch.tree import EdgeMap, Tree
 from treesketch.ttns.guard import FIXED_FLOOR, Guard
 from treesketch.ttns.ranks import Rank, read_ranks
 
@@ -29,12 +30,12 @@ if TYPE_CHECKING:
 
 
 class TTNS(Model, kind="ttns"):
-    """A tensor with one core for each node of a tree, and the law that it defines.
+    """A tensor with one core for each node of a tree, and the distribution that it defines.
 
     The nodes of `tree` are 0..d-1. `cores[k]` has the axes (x_k, then one bond for each neighbour,
     ascending). Column k holds 0..n_k-1, unless `categories` maps it to labels.
 
-    The law is the chain rule over the network's conditionals, clipped at zero and, in a fitted
+    The distribution is the chain rule over the network's conditionals, clipped at zero and, in a fitted
     network, floored by a tree model. For non-negative cores it is the tensor over its sum.
 
     >>> TTNS([(0, 1)], [np.eye(2), [[0.3, 0.2], [0.1, 0.4]]]).marginal([0])
@@ -62,7 +63,7 @@ class TTNS(Model, kind="ttns"):
             schema = Schema(schema.columns, tuple(labels), schema.kind, schema.dtypes)
         rooted = Tree.of_graph(tree, schema)
         self._assemble(schema, rooted, read_cores(arrays, rooted, schema, "cores"), None, None)
-        if self._chain.evaluate(_core.Codes.all_missing(schema.sizes, 1))[0, 0] == 0 and all(
+        if self._engine.evaluate(_core.Codes.all_missing(schema.sizes, 1))[0, 0] == 0 and all(
             (core >= 0).all() for core in arrays
         ):
             raise ValueError("cores contract to zero everywhere; pass cores with some mass.")
@@ -93,9 +94,10 @@ class TTNS(Model, kind="ttns"):
         self._floor = 0.0 if guard is None else guard.floor
 
     @cached_property
-    def _chain(self) -> _core.Chain:
-        return _core.Chain(
-            self._cores, self._guard.tables if self._guard and not self._tree_law else np.empty(0)
+    def _engine(self) -> _core.TtnsEngine:
+        return _core.TtnsEngine(
+            self._cores,
+            self._guard.tables if self._guard and not self._tree_engine else np.empty(0),
         )
 
     @property
@@ -118,7 +120,7 @@ class TTNS(Model, kind="ttns"):
     def evaluate(self, rows: Any, *, log: Literal[True]) -> tuple[Floats, Floats]: ...
     def evaluate(self, rows: Any, *, log: bool = False) -> Floats | tuple[Floats, Floats]:
         """The raw signed values, with missing cells summed out; with `log`, signs and logs."""
-        signs, logs = self._chain.evaluate(self._schema.encode(self._schema.read(rows)).codes).T
+        signs, logs = self._engine.evaluate(self._schema.encode(self._schema.read(rows)).codes).T
         return (signs, logs) if log else signs * np.exp(logs)
 
     def to_dense(self) -> Floats:
@@ -131,7 +133,7 @@ class TTNS(Model, kind="ttns"):
         for start in range(0, cells, 2**16):
             piece = np.arange(start, min(start + 2**16, cells))
             codes = _core.Codes(self._schema.sizes, np.array(np.unravel_index(piece, shape)))
-            signs, logs = self._chain.evaluate(codes).T
+            signs, logs = self._engine.evaluate(codes).T
             dense[piece] = signs * np.exp(logs)
         return dense.reshape(shape)
 
@@ -153,7 +155,7 @@ class TTNS(Model, kind="ttns"):
             dropped=self._tree.by_edge(self.columns, dropped[edges].tolist()),
         )
         guard = self._guard
-        if guard and self._tree_law:  # Alone, it would answer as if nothing had been cut.
+        if guard and self._tree_engine:  # Alone, it would answer as if nothing had been cut.
             guard = guard.on(self._tree).at(FIXED_FLOOR)
         return TTNS._of(self._schema, self._tree, cores, guard, report)
 
@@ -165,30 +167,34 @@ class TTNS(Model, kind="ttns"):
         )
 
     @property
-    def _tree_law(self) -> _core.LatentLaw | None:
-        """The guard's law, where it answers alone."""
-        return self._guard.law if self._guard and self._floor == math.inf else None
+    def _tree_engine(self) -> _core.LatentEngine | None:
+        """The guard's distribution, where it answers alone."""
+        return self._guard.engine if self._guard and self._floor == math.inf else None
 
     def _log_prob(self, rows: Rows) -> Floats:
-        if law := self._tree_law:
-            return law.log_prob(rows.codes)
-        return self._chain.score(rows.codes, self._floor)[:, 0].copy()
+        if distribution := self._tree_engine:
+            return distribution.log_prob(rows.codes)
+        return self._engine.score(rows.codes, self._floor)[:, 0].copy()
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        if law := self._tree_law:
-            return rows._replace(codes=law.complete(rows.codes, seed))
-        return rows._replace(codes=self._chain.complete(rows.codes, self._floor, seed))
+        if distribution := self._tree_engine:
+            return rows._replace(codes=distribution.complete(rows.codes, seed))
+        return rows._replace(codes=self._engine.complete(rows.codes, self._floor, seed))
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        if law := self._tree_law:
-            return law.posteriors(rows.codes, columns)
-        laws = self._chain.posteriors(rows.codes, columns)
+        if distribution := self._tree_engine:
+            return distribution.posteriors(rows.codes, columns)
+        distributions = self._engine.posteriors(rows.codes, columns)
         sizes = self._schema.sizes[columns]
-        least = self._floor * self._guard.law.posteriors(rows.codes, columns) if self._guard else 0
-        np.maximum(laws, least, out=laws)
-        totals = np.repeat(np.add.reduceat(laws, starts_of(sizes)[:-1], axis=1), sizes, axis=1)
-        np.divide(laws, totals, out=laws, where=totals > 0)
-        return laws
+        least = (
+            self._floor * self._guard.engine.posteriors(rows.codes, columns) if self._guard else 0
+        )
+        np.maximum(distributions, least, out=distributions)
+        totals = np.repeat(
+            np.add.reduceat(distributions, starts_of(sizes)[:-1], axis=1), sizes, axis=1
+        )
+        np.divide(distributions, totals, out=distributions, where=totals > 0)
+        return distributions
 
     def _state(self) -> State:
         state = {

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from treesketch.arguments import whole_number
-from treesketch.ragged import Ints
+from treesketch._util.arguments import whole_number
+from treesketch._util.ragged import Ints
+from treesketch.structure.tree import Tree
 from treesketch.table import Schema
-from treesketch.tree import Tree
 
 Rank = int | Mapping[Any, int] | None
 

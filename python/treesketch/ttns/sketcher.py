@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from treesketch.arguments import Seed, fit_generator, real_number
-from treesketch.graphical import edge_crossings
-from treesketch.ragged import Ints, Ragged
-from treesketch.runtime import using_threads
+from treesketch._util.arguments import Seed, fit_generator, real_number
+from treesketch._util.ragged import Ints, Ragged
+from treesketch._util.runtime import using_threads
 from treesketch.sketches.base import PaperSketch, Sketch, Sums
+from treesketch.structure.tree import Tree, edge_list
+from treesketch.structure.tree_model import edge_request
 from treesketch.table import Column, Rows, Schema
 from treesketch.table.labels import declared_labels
 from treesketch.table.source import Source
 from treesketch.table.weights import WeightSums, weigh
-from treesketch.tree import Tree, edge_list
-from treesketch.ttns.fitting import Fitting
+from treesketch.ttns.context import SketchContext
 from treesketch.ttns.guard import FIXED_FLOOR
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import Rank, read_ranks
@@ -34,16 +34,21 @@ _WHITENED_FLOOR = 0.1
 class SketchSums:
     """All that a fit needs from a block of rows: the guard's counts, then the sketches."""
 
-    def __init__(self, fitting: Fitting, sketch: PaperSketch, gram_step: int = 1) -> None:
+    def __init__(self, fitting: SketchContext, sketch: PaperSketch, gram_step: int = 1) -> None:
         self.name = repr(sketch)
         self.features = sketch.lay_out(fitting.tree, fitting.schema, fitting.generator, gram_step)
-        self.edges = edge_crossings(fitting.tree)
+        self.edges = edge_request(fitting.tree)
 
     def __call__(self, rows: Rows) -> Sums:
         return self.features.with_edge_counts(rows, self.edges)
 
     def solve(
-        self, fitting: Fitting, sums: Sums, rows: float, ranks: Ints | None, threshold: float | None
+        self,
+        fitting: SketchContext,
+        sums: Sums,
+        rows: float,
+        ranks: Ints | None,
+        threshold: float | None,
     ) -> TTNS:
         """The model of `rows` effective rows, by whitening if there are no `ranks`."""
         with fitting.stopwatch.stage("solving"):
@@ -91,7 +96,9 @@ class Sketcher:
         tree = tree if hasattr(tree, "edges") else edge_list(tree)
         self._schema = _declared_schema(tree, categories)
         self._tree = Tree.of_graph(tree, self._schema, root)
-        self._summing = SketchSums(Fitting(self._schema, self._tree, fit_generator(seed)), sketch)
+        self._summing = SketchSums(
+            SketchContext(self._schema, self._tree, fit_generator(seed)), sketch
+        )
         self._sums: Sums | None = None
         self._weights = WeightSums()
 
@@ -143,7 +150,7 @@ class Sketcher:
             ranks = read_ranks(rank, self._tree, self._schema, partial=threshold is not None)
         sums = tuple(map(self._weights.scaled, self._sums))
         with using_threads(threads):
-            fitting = Fitting(self._schema, self._tree, fit_generator(None))
+            fitting = SketchContext(self._schema, self._tree, fit_generator(None))
             return self._summing.solve(fitting, sums, self.rows, ranks, threshold)
 
     def __repr__(self) -> str:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from treesketch.graphical import parent_sizes
-from treesketch.ragged import Ints, Ragged, starts_of
-from treesketch.tree import Tree
+from treesketch._util.ragged import Ints, Ragged, starts_of
+from treesketch.structure.tree import Tree
+from treesketch.structure.tree_model import parent_sizes
 
 _SCALING_ROUNDS = 20
 # The rule needs margins that are near normal.

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch.ragged import Floats, Ints, Ragged
+from treesketch._util.edge_map import EdgeMap
+from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.sketches.base import EdgeMoments, Projector, Sketches
+from treesketch.structure.tree import Tree
 from treesketch.table import Schema
 from treesketch.table.labels import listed
-from treesketch.tree import EdgeMap, Tree
 
 #: Canonical correlations are kept above this many times the noise, where nothing is held out.
 DEFAULT_MARGIN = 1.4

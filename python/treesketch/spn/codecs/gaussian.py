@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from treesketch.ragged import Floats
+from treesketch._util.ragged import Floats
 from treesketch.spn.codecs.bits import bits_for
 from treesketch.spn.network import join_gaussians, split_gaussians
 from treesketch.spn.overlap import gaussian_gap

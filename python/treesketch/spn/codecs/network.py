@@ -13,8 +13,8 @@ from functools import cache
 
 import numpy as np
 
-from treesketch.arguments import real_number
-from treesketch.ragged import Floats
+from treesketch._util.arguments import real_number
+from treesketch._util.ragged import Floats
 from treesketch.spn.codecs import simplex
 from treesketch.spn.codecs.bits import BitReader, BitWriter, bits_for
 from treesketch.spn.codecs.gaussian import GaussianCodec
@@ -75,7 +75,7 @@ class NetworkCodec:
         return bits, points
 
     def default_leaf(self, node: int) -> Floats:
-        """What a negligible leaf decodes to: a uniform or a standard normal law."""
+        """What a negligible leaf decodes to: a uniform or a standard normal distribution."""
         if self._kinds[node] == Kind.GAUSSIAN:
             dimension = self.gaussian(node).dimension
             return join_gaussians(np.zeros(dimension), np.eye(dimension))

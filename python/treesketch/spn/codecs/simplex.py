@@ -1,6 +1,6 @@
 """An ε-net on the probability simplex, and a numbering of its points (Definition 18, Lemma 22).
 
-The net holds every law whose probabilities are multiples of 1/Q. Q is called the resolution.
+The net holds every distribution whose probabilities are multiples of 1/Q. Q is called the resolution.
 """
 
 from __future__ import annotations
@@ -14,35 +14,35 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from treesketch.ragged import Floats, Ints
+from treesketch._util.ragged import Floats, Ints
 
 MAX_RESOLUTION = 2**46
 """Beyond this, a float64 probability times the resolution is not accurate to a unit."""
 
 
 def resolution_for(size: int, epsilon: Fraction) -> int:
-    """A resolution at which any law on `size` categories moves by at most ε in total variation."""
+    """A resolution at which any distribution on `size` categories moves by at most ε in total variation."""
     return max(1, math.ceil((size // 2) * ((size + 1) // 2) / (size * epsilon)))
 
 
 def net_size(size: int, resolution: int) -> int:
-    """How many laws the net holds."""
+    """How many distributions the net holds."""
     return math.comb(resolution + size - 1, size - 1)
 
 
-def quantise(laws: Floats, resolution: int) -> Ints:
-    """Round each law along the last axis to counts that sum to `resolution`.
+def quantise(distributions: Floats, resolution: int) -> Ints:
+    """Round each distribution along the last axis to counts that sum to `resolution`.
 
     The units left after rounding down go to the largest remainders, lowest index first.
     """
     if resolution > MAX_RESOLUTION:
         raise ValueError("epsilon is too small for float64 probabilities; choose a larger one.")
-    scaled = laws / laws.sum(axis=-1, keepdims=True) * resolution
+    scaled = distributions / distributions.sum(axis=-1, keepdims=True) * resolution
     counts: Ints = scaled.astype(np.int64)
     spare = resolution - counts.sum(axis=-1, keepdims=True)
     order = np.argsort(counts - scaled, axis=-1, kind="stable")
     extra = np.empty_like(counts)
-    np.put_along_axis(extra, order, np.arange(laws.shape[-1]) < spare, axis=-1)
+    np.put_along_axis(extra, order, np.arange(distributions.shape[-1]) < spare, axis=-1)
     return counts + extra
 
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "counting/counts.hpp"
+
+namespace treesketch {
+
+// Fills in both triangles of the d x d matrix of mutual information from `tables`, the counts of
+// `tiles`, whose groups are the single columns. `mass` is the rows' total weight.
+void fill_information(const std::vector<int>& sizes, std::span<const Crossing> tiles,
+                      const double* tables, double mass, float* information);
+
+// The mutual information, in nats, of each table. Table i has heights[i] rows.
+std::vector<double> table_information(const Ragged<double>& tables, std::span<const int> heights);
+
+}  // namespace treesketch

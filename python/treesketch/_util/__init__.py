@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: argument checks, flat buffers, threads and docstrings."""

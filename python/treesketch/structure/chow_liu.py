@@ -1,0 +1,100 @@
+"""The Chow-Liu tree (Tang et al., section 4)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treesketch import _core
+from treesketch._util.arguments import Seed, fit_generator, whole_number
+from treesketch._util.ragged import Array, Ints, Ragged, starts_of
+from treesketch._util.runtime import require_memory, using_threads, with_progress
+from treesketch.structure.counting import CountRequest, pair_tables, single_columns
+from treesketch.structure.spanning import maximum_spanning_tree
+from treesketch.structure.tree import Tree
+from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_TILE_FEATURES = 256
+# The counts held at once. A pass over rows in memory is cheap, and one over a stream is not.
+_CELLS_IN_MEMORY = 2**18
+_CELLS_STREAMED = 2**23
+
+
+def chow_liu(
+    data: Any,
+    max_degree: int | None = None,
+    *,
+    categories: Categories = None,
+    counts: Any = None,
+    weights: Any = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> nx.Graph[Column]:
+    """The spanning tree on the columns with the largest total mutual information.
+
+    Each edge has its `mutual_information`, in nats. With `max_degree` the tree is the greedy one
+    in which no node has more neighbours. Nothing here is random, so `seed` changes nothing.
+
+    >>> sorted(chow_liu(np.array([[0, 0, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1]])).edges)
+    [(0, 1), (1, 2)]
+    """
+    if seed is not None:
+        fit_generator(seed)
+    with using_threads(threads):
+        dataset = read_dataset(data, categories, counts, weights, progress=progress)
+        sizes, columns = dataset.schema.sizes, dataset.schema.columns
+        if max_degree is not None:
+            max_degree = whole_number("max_degree", max_degree, 1 if len(columns) <= 2 else 2)
+        tree = learn_tree(dataset, max_degree, progress=progress)
+        parents = tree.parents[tree.children]
+        tables = pair_tables(dataset, parents, tree.children)
+    information = _core.table_information(tables, sizes[parents]).tolist()
+    return tree.graph(columns, mutual_information=information)
+
+
+def learn_tree(
+    dataset: Dataset, max_degree: int | None = None, progress: bool | None = None
+) -> Tree:
+    return best_tree(pair_information(dataset, progress), max_degree)
+
+
+def best_tree(information: Array, max_degree: int | Ints | None = None, root: int = 0) -> Tree:
+    width = len(information)
+    caps = np.minimum(np.full(width, width), width if max_degree is None else max_degree)
+    return Tree.of_edges(width, maximum_spanning_tree(information, caps), root)
+
+
+def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:
+    """The mutual information of every pair of columns, as a float32 matrix."""
+    sizes = dataset.schema.sizes
+    width = len(sizes)
+    require_memory(4.0 * width**2, f"Chow-Liu on {width} columns", "Pass a tree= instead.")
+    groups = single_columns(width)
+    in_memory = isinstance(dataset, InMemory)
+    batches = _tiles(
+        groups, sizes, _CELLS_IN_MEMORY * _core.thread_count() if in_memory else _CELLS_STREAMED
+    )
+    information = np.zeros((width, width), dtype=np.float32)
+    for ranges in with_progress(batches, "Chow-Liu", progress):
+        tables = dataset.total(CountRequest(groups, ranges))
+        _core.fill_information(sizes, ranges, tables, dataset.mass, information)
+    return information
+
+
+def _tiles(groups: Ragged, sizes: Ints, held: int) -> list[Ints]:
+    """The upper triangle of pairs as ranges of columns, in batches of about `held` counts."""
+    starts, width = starts_of(sizes), len(sizes)
+    features = min(max(_TILE_FEATURES, 8 * int(starts[-1]) // width), 4 * _TILE_FEATURES)
+    if starts[-1] <= features:
+        return [np.array([[0, width, 0, width]])]
+    cuts = np.append(np.unique(starts[:-1] // features, return_index=True)[1], width)
+    i, j = np.triu_indices(len(cuts) - 1)
+    tiles = CountRequest(groups, np.stack([cuts[i], cuts[i + 1], cuts[j], cuts[j + 1]], axis=1))
+    return np.split(
+        tiles.ranges, np.unique(tiles.starts(sizes)[:-1] // held, return_index=True)[1][1:]
+    )
