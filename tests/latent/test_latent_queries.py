@@ -146,7 +146,7 @@ def test_bad_mixtures_are_refused():
         ts.Mixture([a, b])
     with pytest.raises(ValueError, match="empty"):
         ts.Mixture([])
-    with pytest.raises(TypeError, match="LatentTree"):
+    with pytest.raises(TypeError, match="not a model"):
         ts.Mixture([a, "b"])
     for weights in ([1], [1, -1], [0, 0], [1, np.nan], [1, np.inf]):
         with pytest.raises(ValueError, match="weights is"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,15 +13,18 @@ from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.latent.layout import Layout
 from treesketch.latent.network import network_cores
 from treesketch.model import Model
+from treesketch.model.base import family
 from treesketch.model.report import Report
 from treesketch.storage import State, stored
+from treesketch.structure.hidden import node_schema, resized
 from treesketch.structure.node_tensors import read_cores
 from treesketch.structure.tree import Tree
 from treesketch.table import Column, Rows, Schema
-from treesketch.ttns import TTNS
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from treesketch.ttns import TTNS
 
 
 class LatentTree(Model, kind="latent_tree"):
@@ -37,24 +40,38 @@ class LatentTree(Model, kind="latent_tree"):
     [0.1, 0.9]
     """
 
-    def __init__(self, tree: Any, tables: Sequence[ArrayLike], *, root: int = 0) -> None:
+    def __init__(
+        self, tree: Any, tables: Sequence[ArrayLike] | Mapping[Any, ArrayLike], *, root: Column = 0
+    ) -> None:
+        flags = tree.nodes(data="hidden") if hasattr(tree, "nodes") else ()
+        hidden = [node for node, flag in flags if flag]
+        width = len(tables) - len(hidden)
+        if isinstance(tables, Mapping):
+            names = [*range(width), *hidden]
+            if absent := [node for node in names if node not in tables]:
+                raise ValueError(f"tables has none for node {absent[0]!r}; give each node one.")
+            tables = [tables[node] for node in names]
         arrays = [np.asarray(table, dtype=np.float64) for table in tables]
-        if not arrays or any(array.ndim != 4 or array.size == 0 for array in arrays):
+        if width < 1 or any(array.ndim != 4 or array.size == 0 for array in arrays):
             raise ValueError(
-                "tables must hold one array for each column, with the four axes "
+                "tables must hold one array for each node, with the four axes "
                 "(x_parent, h_parent, x, h)."
             )
         sizes, states = np.array([array.shape[2:] for array in arrays], dtype=np.int32).T
-        schema = Schema.of_sizes(sizes.tolist())
-        layout = Layout(Tree.of_graph(tree, schema, root), sizes, states)
-        for k, shape in enumerate(map(tuple, layout.shapes.tolist())):
-            if arrays[k].shape != shape:
+        schema = Schema.of_sizes(sizes[:width].tolist())
+        rooted = Tree.of_graph(tree, schema, root)
+        layout, nodes = (
+            Layout(rooted, rooted.node_sizes(sizes), states),
+            rooted.names(schema.columns),
+        )
+        for node, array, shape in zip(nodes, arrays, layout.shapes.tolist(), strict=True):
+            if list(array.shape) != shape:
                 raise ValueError(
-                    f"tables[{k}] has the shape {arrays[k].shape}; its place in the tree, with "
-                    f"root={root}, needs {shape}."
+                    f"tables[{node!r}] has the shape {array.shape}; its place in the tree, with "
+                    f"root={root!r}, needs {tuple(shape)}."
                 )
         values = Ragged.of_arrays(arrays).values
-        layout.check(values, schema.columns)
+        layout.check(values, nodes)
         self._hold(schema, layout, values, None)
 
     @classmethod
@@ -80,7 +97,7 @@ class LatentTree(Model, kind="latent_tree"):
     @property
     def root(self) -> Column:
         """The column from which the tree hangs, which decides each column's parent."""
-        return self.columns[self._layout.tree.root]
+        return self._nodes[self._layout.tree.root]
 
     @property
     def tables(self) -> list[Floats]:
@@ -90,40 +107,54 @@ class LatentTree(Model, kind="latent_tree"):
     @property
     def states(self) -> dict[Column, int]:
         """The number of hidden states beside each column."""
-        return dict(zip(self.columns, self._layout.states.tolist(), strict=True))
+        return dict(zip(self._nodes, self._layout.states.tolist(), strict=True))
 
     def to_ttns(self) -> TTNS:
         """The same distribution as a tensor network. Refused where a node's core would be too large."""
         tree, schema = self._layout.tree, self._schema
-        cores = network_cores(self._layout, self._values, self.columns)
-        return TTNS._of(schema, tree, read_cores(cores, tree, schema, "cores"))
+        cores = network_cores(self._layout, self._values, self._nodes)
+        tensors = read_cores(cores, tree, node_schema(schema, tree), "cores")
+        network: TTNS = family("ttns")._of(schema, tree, tensors)
+        return network
 
     def __repr__(self) -> str:
         return (
             f"LatentTree(columns={len(self.columns)}, states={self._layout.states.max()}, "
-            f"parameters={len(self._values)})"
+            f"parameters={self._parameter_count})"
         )
 
+    @property
+    def _parameter_count(self) -> int:
+        return int(self._layout.entries)
+
+    @property
+    def _nodes(self) -> tuple[Column, ...]:
+        return self._layout.tree.names(self.columns)
+
+    def _node_codes(self, rows: Rows) -> _core.Codes:
+        return resized(rows, self._layout.tree.size).codes
+
     def _log_prob(self, rows: Rows) -> Floats:
-        return self._engine.log_prob(rows.codes)
+        return self._engine.log_prob(self._node_codes(rows))
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        return self._engine.posteriors(rows.codes, columns)
+        return self._engine.posteriors(self._node_codes(rows), columns)
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        return Rows(self._engine.complete(rows.codes, seed))
+        return resized(Rows(self._engine.complete(self._node_codes(rows), seed)), len(self.columns))
 
     def _state(self) -> State:
         states = self._layout.states.astype(np.int32)
-        return {"parents": self._layout.tree.parents, "states": states, "tables": self._values}
+        return self._layout.tree.state() | {"states": states, "tables": self._values}
 
     @classmethod
     def _from_state(cls, schema: Schema, state: State, report: Report) -> Self:
-        width = len(schema.columns)
         if schema.encoder.real_columns:
             raise ValueError("a latent tree has no real-valued columns")
-        tree = Tree(stored(state, "parents", np.int32, width))
-        layout = Layout(tree, schema.sizes, stored(state, "states", np.int32, width))
+        tree = Tree.of_state(state, schema.columns)
+        layout = Layout(
+            tree, tree.node_sizes(schema.sizes), stored(state, "states", np.int32, tree.size)
+        )
         values = stored(state, "tables", np.float64)
-        layout.check(values, schema.columns)
+        layout.check(values, tree.names(schema.columns))
         return cls._of(schema, layout, values, report)

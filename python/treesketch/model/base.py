@@ -51,6 +51,47 @@ class Model(ABC):
     def _complete(self, rows: Rows, seed: int) -> Rows:
         """The rows, none impossible, with their missing cells drawn."""
 
+    def _restricted(
+        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
+    ) -> tuple["Model", float]:
+        """The model given an event, and the log of that event's probability.
+
+        The event multiplies each row's probability by `weights[k][code]`, for some columns k, and
+        confines the Gaussian columns of `ranges` to (low, high). The result has this model's
+        schema, and is only queried. If the logarithm is -inf, it may be any model.
+        """
+        raise NotImplementedError
+
+    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
+        """As `_posteriors`, but each column is given only the row's other cells.
+
+        This version makes one query for each column.
+        """
+        sizes, codes = self._schema.sizes, rows.codes.unpack()
+        parts = [np.empty((rows.size, 0))]
+        for k in columns.tolist():
+            others = codes.copy()
+            others[k] = sizes[k]
+            without = rows._replace(codes=_core.Codes(sizes, others))
+            parts.append(self._posteriors(without, np.array([k])))
+        return np.concatenate(parts, axis=1)
+
+    def _fill(self, rows: Rows) -> Rows:
+        """The rows, none impossible, with each missing code at its mode given those filled before.
+
+        Gaussian columns are left as they are. This version makes one query for each column.
+        """
+        sizes, codes = self._schema.sizes, rows.codes.unpack()
+        for k in np.intersect1d(self._discrete_positions(), np.flatnonzero(rows.codes.has_missing)):
+            holes = np.flatnonzero(codes[k] == sizes[k])
+            codes[k, holes] = self._posteriors(rows.take(holes), np.array([k])).argmax(axis=1)
+            rows = rows._replace(codes=_core.Codes(sizes, codes))
+        return rows
+
+    def _mode(self, row: Rows) -> Rows:
+        """The most probable completion of one possible row. This version approximates it."""
+        return self._fill(row)
+
     @abstractmethod
     def _state(self) -> storage.State:
         """The numeric arrays that, with the schema, make the model."""
@@ -225,10 +266,16 @@ class Model(ABC):
         return rows._replace(codes=_core.Codes(sizes, codes))
 
 
-def _restore(kind: str, schema: Schema, state: storage.State, report: Mapping[str, Any]) -> Model:
+def family(kind: str) -> Any:
+    """The class that saved files call `kind`. A lower layer reaches a higher family this way."""
     if kind not in _KINDS:
         raise storage.NewerFormatError(f"its kind of model, {kind!r}, is unknown to this release")
-    return _KINDS[kind]._from_state(schema, state, Report(**report))
+    return _KINDS[kind]
+
+
+def _restore(kind: str, schema: Schema, state: storage.State, report: Mapping[str, Any]) -> Model:
+    model: Model = family(kind)._from_state(schema, state, Report(**report))
+    return model
 
 
 def load(path: storage.PathLike) -> Model:

@@ -1,20 +1,18 @@
-"""A weighted mixture of latent trees."""
+"""A weighted mixture of models."""
 
+import json
 from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from treesketch import _core
 from treesketch._util.arguments import native_seed
-from treesketch._util.ragged import Floats, Ints
+from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.model.base import Model, _restore
 from treesketch.model.report import Report
 from treesketch.storage import State, stored
 from treesketch.table import Rows, Schema
-
-_MEMBER_ARRAYS = ("parents", "states", "tables")
 
 
 def mix(log_probs: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -33,16 +31,16 @@ def mix(log_probs: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class Mixture(Model, kind="mixture"):
     """A row comes from `members[i]` with probability `weights[i]`. Every query is exact.
 
-    The members are latent trees on the same columns and categories. The weights are relative, and
+    The members are models of any family on the same columns and categories. The weights are relative, and
     equal by default.
     """
 
     def __init__(self, members: Iterable[Model], weights: ArrayLike | None = None) -> None:
         self._members = tuple(members)
         if not all(isinstance(member, Model) for member in self._members):
-            raise TypeError("members holds something that is not a LatentTree; pass only those.")
+            raise TypeError("members holds something that is not a model; pass only models.")
         if not self._members:
-            raise ValueError("members is empty; pass at least one LatentTree.")
+            raise ValueError("members is empty; pass at least one model.")
         first = self._members[0]
         for i, member in enumerate(self._members):
             if (member.columns, member._schema.labels) != (first.columns, first._schema.labels):
@@ -79,11 +77,7 @@ class Mixture(Model, kind="mixture"):
         return self._weights
 
     def __repr__(self) -> str:
-        parameters = sum(len(member._values) for member in self._members)
-        return (
-            f"Mixture(columns={len(self.columns)}, trees={len(self._members)}, "
-            f"parameters={parameters})"
-        )
+        return f"Mixture(columns={len(self.columns)}, members={len(self._members)})"
 
     def _mix(self, rows: Rows) -> tuple[Floats, Floats]:
         return mix(np.array([member._log_prob(rows) for member in self._members]), self._weights)
@@ -94,7 +88,7 @@ class Mixture(Model, kind="mixture"):
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
         total = np.zeros((rows.size, self._schema.sizes[columns].sum()))
         for member, share in zip(self._members, self._mix(rows)[1], strict=True):
-            distributions = member._posteriors(rows, columns)
+            distributions = np.nan_to_num(member._posteriors(rows, columns), copy=False)
             distributions *= share[:, None]
             total += distributions
         return total
@@ -105,15 +99,16 @@ class Mixture(Model, kind="mixture"):
         chosen = (passed <= generator.random(rows.size) * passed[-1]).sum(axis=0)
         picks = [np.flatnonzero(chosen == i) for i in range(len(self._members))]
         parts = [
-            member._complete(rows.take(picked), native_seed(generator)).codes.unpack()
+            member._complete(rows.take(picked), native_seed(generator))
             for member, picked in zip(self._members, picks, strict=True)
         ]
         places = np.empty(rows.size, dtype=np.int64)
         places[np.concatenate(picks)] = np.arange(rows.size)
-        return Rows(_core.Codes(self._schema.sizes, np.concatenate(parts, axis=1)).take(places))
+        return Rows.joined([Rows(part.codes, reals=part.reals) for part in parts]).take(places)
 
     def _state(self) -> State:
-        state = {"weights": self._weights}
+        kinds = json.dumps([member._kind for member in self._members]).encode()
+        state = {"weights": self._weights, "kinds": np.frombuffer(kinds, np.uint8)}
         for i, member in enumerate(self._members):
             state |= {f"{name}_{i}": array for name, array in member._state().items()}
         return state
@@ -121,13 +116,12 @@ class Mixture(Model, kind="mixture"):
     @classmethod
     def _from_state(cls, schema: Schema, state: State, report: Report) -> Self:
         weights = stored(state, "weights", np.float64)
-        members = [
-            _restore(
-                "latent_tree",
-                schema,
-                {name: state[f"{name}_{i}"] for name in _MEMBER_ARRAYS},
-                Report(),
-            )
-            for i in range(len(weights))
-        ]
+        kinds = ["latent_tree"] * len(weights)  # Version 1 had no other members.
+        if "kinds" in state:
+            kinds = json.loads(stored(state, "kinds", np.uint8).tobytes())
+        arrays: dict[str, dict[str, Array]] = {}
+        for key, array in state.items():
+            name, _, number = key.rpartition("_")
+            arrays.setdefault(number, {})[name] = array
+        members = [_restore(kind, schema, arrays[str(i)], {}) for i, kind in enumerate(kinds)]
         return cls._of(members, weights, report)
