@@ -1,5 +1,5 @@
 #include "latent/em.hpp"
-#include "latent/products.hpp"
+#include "simd/products.hpp"
 
 namespace treesketch {
 namespace {
@@ -8,7 +8,7 @@ using simd::Floats;
 using simd::load;
 using simd::store;
 
-constexpr int kLanes = simd::kFloatLanes;
+constexpr int kLanes = simd::kLanes<float>;
 constexpr float kAlmostZero = 1e-20F;
 constexpr float kLiftStrength = 5;
 

@@ -1,7 +1,7 @@
-#include <utility>
-
 #include "common/random.hpp"
 #include "latent/lanes.hpp"
+#include "simd/elementary.hpp"
+#include "simd/lanes.hpp"
 #include "table/planes.hpp"
 
 namespace treesketch {
@@ -13,44 +13,20 @@ using simd::Words;
 constexpr int kLanes = simd::kLanes<double>;
 constexpr int kVectors = simd::kRegisters / 4;
 constexpr int kRows = kVectors * kLanes;
-constexpr double kLn2 = 0.693147180559945309417;
 
 // One number for each of kRows rows.
-struct Strip {
-  TREESKETCH_INLINE double operator[](int row) const { return parts[row / kLanes][row % kLanes]; }
+using Strip = simd::Pack<Doubles, kVectors>;
 
-  Doubles parts[kVectors];
-};
-
-// The strip whose v-th vector is part(v).
-template <class Part>
-TREESKETCH_INLINE Strip strip_of(Part part) {
-  return [&]<int... V>(std::integer_sequence<int, V...>) __attribute__((always_inline)) {
-    return Strip{{part(V)...}};
-  }(std::make_integer_sequence<int, kVectors>{});
-}
-TREESKETCH_INLINE Strip constant(double value) {
-  return strip_of([&](int) { return simd::splat(value); });
-}
-TREESKETCH_INLINE Strip operator+(const Strip& a, const Strip& b) {
-  return strip_of([&](int v) { return a.parts[v] + b.parts[v]; });
-}
-TREESKETCH_INLINE Strip operator*(const Strip& a, const Strip& b) {
-  return strip_of([&](int v) { return a.parts[v] * b.parts[v]; });
-}
-TREESKETCH_INLINE Strip max(const Strip& a, const Strip& b) {
-  return strip_of([&](int v) { return simd::max(a.parts[v], b.parts[v]); });
-}
 // 1 where a > b, and 0 elsewhere.
 TREESKETCH_INLINE Strip exceeds(const Strip& a, const Strip& b) {
-  return strip_of([&](int v) { return a.parts[v] > b.parts[v] ? simd::splat(1.0) : Doubles{}; });
+  return Strip::of([&](int v) { return a[v] > b[v] ? simd::splat(1.0) : Doubles{}; });
 }
 
 // The sum over i < count of weights[i * stride] * strips[i].
 TREESKETCH_INLINE Strip combine(const double* weights, Index stride, const Strip* strips,
                                 Index count) {
-  Strip sum = constant(weights[0]) * strips[0];
-  for (Index i = 1; i < count; ++i) sum = sum + constant(weights[i * stride]) * strips[i];
+  Strip sum = Strip::filled(weights[0]) * strips[0];
+  for (Index i = 1; i < count; ++i) sum = sum + Strip::filled(weights[i * stride]) * strips[i];
   return sum;
 }
 
@@ -73,7 +49,7 @@ class Sweep {
       observe(batch_.tree.nodes[i]);
       send(batch_.tree.nodes[i], exponents);
     }
-    return strip_of(
+    return Strip::of(
         [&](int v) { return __builtin_convertvector(simd::Vector<Index>(exponents[v]), Doubles); });
   }
 
@@ -83,8 +59,8 @@ class Sweep {
     const Strip* above = slot(node.parent_slot());
     for (Index i = 0; i < node.height(); ++i) {
       const Strip message = max(combine(table + i * node.width(), 1, beliefs(node), node.width()),
-                                constant(__DBL_MIN__));
-      spare_[i] = strip_of([&](int v) { return above[i].parts[v] / message.parts[v]; });
+                                Strip::filled(__DBL_MIN__));
+      spare_[i] = Strip::of([&](int v) { return above[i][v] / message[v]; });
     }
     for (Index j = 0; j < node.width(); ++j) {
       slot(node.slot)[j] =
@@ -95,23 +71,23 @@ class Sweep {
   // Draws the node's state and returns its value. A slot holds a drawn state as indicators.
   Strip draw(const LatentNode node, std::uint64_t key) const {
     const double* table = batch_.tables + node.table;
-    Strip total = constant(0);
+    Strip total = Strip::filled(0);
     for (Index j = 0; j < node.width(); ++j) {
       const Strip prior = combine(table + j, node.width(), slot(node.parent_slot()), node.height());
       spare_[j] = total = total + prior * beliefs(node)[j];
     }
     const Strip target =
-        total * strip_of([&](int v) {
+        total * Strip::of([&](int v) {
           const Words bits = random_bits(key, simd::iota<Word>() + (row_ + v * kLanes));
           return __builtin_convertvector(simd::Vector<Index>(bits >> 11), Doubles) * 0x1p-53;
         });
-    Strip passed = constant(0), drawn = constant(0);
+    Strip passed = Strip::filled(0), drawn = Strip::filled(0);
     for (int value = 0, j = 0; value < node.size; ++value) {
       for (int hidden = 0; hidden < node.states; ++hidden, ++j) {
         const Strip reached = exceeds(spare_[j], target);
-        const Strip is_drawn = reached + passed * constant(-1);
+        const Strip is_drawn = reached + passed * Strip::filled(-1);
         slot(node.slot)[j] = is_drawn;
-        drawn = drawn + is_drawn * constant(value);
+        drawn = drawn + is_drawn * Strip::filled(value);
         passed = reached;
       }
     }
@@ -137,9 +113,9 @@ class Sweep {
     for (int value = 0, j = 0; value < node.size; ++value) {
       const Word rows = rows_allowing(node.column, value);
       for (int hidden = 0; hidden < node.states; ++hidden, ++j) {
-        const Strip product = node.is_leaf ? constant(1) : below[j];
-        belief[j] = strip_of([&](int v) {
-          return Doubles(Words(product.parts[v]) & simd::lanes_from_bits<Word>(rows >> v * kLanes));
+        const Strip product = node.is_leaf ? Strip::filled(1) : below[j];
+        belief[j] = Strip::of([&](int v) {
+          return Doubles(Words(product[v]) & simd::lanes_from_bits<Word>(rows >> v * kLanes));
         });
       }
     }
@@ -150,15 +126,15 @@ class Sweep {
     const double* table = batch_.tables + node.table;
     const Strip* belief = beliefs(node);
     Strip* above = slot(node.parent_slot());
-    Strip largest = constant(0);
+    Strip largest = Strip::filled(0);
     for (Index i = 0; i < node.height(); ++i) {
       Strip product = combine(table + i * node.width(), 1, belief, node.width());
       if (!node.is_last_child) product = product * above[i];
       above[i] = product;
       largest = max(largest, product);
     }
-    const Strip scale = strip_of([&](int v) {
-      const Words biased = Words(largest.parts[v]) >> 52;
+    const Strip scale = Strip::of([&](int v) {
+      const Words biased = Words(largest[v]) >> 52;
       exponents[v] += biased - 1023;
       return Doubles((2046 - biased) << 52);
     });
@@ -185,7 +161,7 @@ void score_lanes<simd::kLevel>(const LaneBatch& batch, double* out) {
   for_each_strip(batch, [&](const Sweep& sweep, Index row) {
     const Strip exponents = sweep.up();
     for (int r = 0; r < sweep.rows(); ++r) {
-      out[row + r] = __builtin_log((*sweep.slot(0))[r]) + kLn2 * exponents[r];
+      out[row + r] = __builtin_log(sweep.slot(0)->lane(r)) + simd::kLn2 * exponents.lane(r);
     }
   });
 }
@@ -195,7 +171,7 @@ void infer_lanes<simd::kLevel>(const LaneBatch& batch, const Index* places, Inde
                                double* out) {
   for_each_strip(batch, [&](const Sweep& sweep, Index row) {
     sweep.up();
-    *sweep.slot(0) = exceeds(*sweep.slot(0), constant(0));
+    *sweep.slot(0) = exceeds(*sweep.slot(0), Strip::filled(0));
     for (int i = 0; i < batch.tree.count; ++i) {
       const LatentNode node = batch.tree.nodes[i];
       sweep.infer(node);
@@ -205,7 +181,7 @@ void infer_lanes<simd::kLevel>(const LaneBatch& batch, const Index* places, Inde
         Strip distribution = *state++;
         for (int hidden = 1; hidden < node.states; ++hidden) distribution = distribution + *state++;
         double* to = out + row * width + places[node.column] + value;
-        for (int r = 0, rows = sweep.rows(); r < rows; ++r) to[r * width] = distribution[r];
+        for (int r = 0, rows = sweep.rows(); r < rows; ++r) to[r * width] = distribution.lane(r);
       }
     }
   });
@@ -216,12 +192,12 @@ void draw_lanes<simd::kLevel>(const LaneBatch& batch, std::uint64_t seed, Code* 
                               const CodesView& out) {
   for_each_strip(batch, [&](const Sweep& sweep, Index row) {
     sweep.up();
-    *sweep.slot(0) = constant(1);
+    *sweep.slot(0) = Strip::filled(1);
     for (int i = 0; i < batch.tree.count; ++i) {
       const LatentNode node = batch.tree.nodes[i];
       const Strip drawn = sweep.draw(node, random_bits<Word>(seed, node.column));
       Code* to = cells + node.column * 64 + (row & 63);
-      for (int r = 0; r < kRows; ++r) to[r] = static_cast<Code>(static_cast<int>(drawn[r]));
+      for (int r = 0; r < kRows; ++r) to[r] = static_cast<Code>(static_cast<int>(drawn.lane(r)));
     }
   });
   for (int column = 0; column < out.columns; ++column) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "latent/circuit.hpp"
-#include "latent/lookahead.hpp"
+#include "simd/lookahead.hpp"
 
 namespace treesketch {
 

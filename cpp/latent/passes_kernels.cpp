@@ -2,7 +2,9 @@
 #include <type_traits>
 
 #include "latent/passes.hpp"
-#include "latent/products.hpp"
+#include "simd/elementary.hpp"
+#include "simd/lanes.hpp"
+#include "simd/products.hpp"
 
 namespace treesketch {
 namespace {
@@ -11,9 +13,8 @@ using simd::Floats;
 using simd::load;
 using simd::store;
 
-constexpr int kLanes = simd::kFloatLanes;
+constexpr int kLanes = simd::kLanes<float>;
 constexpr float kAlmostZero = 1e-37F;
-constexpr double kLn2 = 0.693147180559945309417;
 
 // The links that go through one block of a table.
 struct Links {
@@ -119,13 +120,12 @@ void sweep_up(const BlockedTables<T>& tables, const CircuitView& circuit,
     for_each_block(node, circuit.plans[k], circuit, [&](const Links links) {
       const auto belief = [=](Index i) { return workspace.numbers + links.belief(i); };
       const auto message = [=](Index i) { return workspace.numbers + links.message(i); };
-      const T* block = tables.entries + tables.starts[k] + links.block;
       const Index width = pitch(node.parent_states);
+      const simd::Strided block(tables.entries + tables.starts[k] + links.block, width);
       if (!links.is_first) {
-        return simd::multiply_each<true>(links.count, belief, block, node.states, width, message,
-                                         ahead);
+        return simd::multiply<true>(links.count, node.states, width, belief, block, message, ahead);
       }
-      simd::multiply_each<false>(links.count, belief, block, node.states, width, message, ahead);
+      simd::multiply<false>(links.count, node.states, width, belief, block, message, ahead);
       for (Index i = 0; i < links.count; ++i) {
         exponents[links.message(i) / kPitchStep] = exponents[links.sources[i] / kPitchStep];
       }
@@ -135,7 +135,7 @@ void sweep_up(const BlockedTables<T>& tables, const CircuitView& circuit,
   for (Offset p = 0; p < top.patterns; ++p) {
     const Offset message = circuit.factors[top.first_factor + p];
     const int exponent = exponents[message / kPitchStep];
-    log_probs[p] = __builtin_log(workspace.numbers[message]) + kLn2 * exponent;
+    log_probs[p] = __builtin_log(workspace.numbers[message]) + simd::kLn2 * exponent;
   }
 }
 
@@ -202,9 +202,9 @@ void send_down<simd::kLevel>(const BlockedTables<float>& tables, const CircuitVi
     for_each_block(node, plan, circuit, [&](const Links links) {
       const float* block = tables.entries + tables.starts[k] + links.block;
       simd::transpose(block, node.states, pitch(node.parent_states), transposed, width);
-      simd::multiply_each<true>(
-          links.count, [=](Index i) { return workspace + links.message(i); }, transposed,
-          node.parent_states, width,
+      simd::multiply<true>(
+          links.count, node.parent_states, width,
+          [=](Index i) { return workspace + links.message(i); }, simd::Strided(transposed, width),
           [=](Index i) { return scratch + (links.belief(i) - plan.inbox); }, ahead);
     });
     share_posteriors(plan, circuit, workspace, scratch);
@@ -217,10 +217,11 @@ void add_gradient<simd::kLevel>(const LatentNode& node, const NodePlan& plan,
                                 Lookahead& ahead) {
   [[maybe_unused]] const simd::FlushDenormals flush;
   for_each_block(node, plan, circuit, [&](const Links links) {
+    const Index width = pitch(node.parent_states);
     simd::add_outer_products(
-        links.count, [=](Index i) { return workspace + links.belief(i); },
-        [=](Index i) { return workspace + links.message(i); }, gradient + links.block, node.states,
-        pitch(node.parent_states), ahead);
+        links.count, node.states, width, [=](Index i) { return workspace + links.belief(i); },
+        [=](Index i) { return workspace + links.message(i); },
+        simd::Strided(gradient + links.block, width), ahead);
   });
 }
 

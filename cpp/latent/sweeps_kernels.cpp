@@ -1,13 +1,10 @@
 #include "common/random.hpp"
 #include "latent/sweeps.hpp"
-#include "simd/vectors.hpp"
+#include "simd/products.hpp"
 
 namespace treesketch {
 namespace {
 
-using simd::Doubles;
-
-constexpr int kLanes = simd::kLanes<double>;
 constexpr Index kTeamsFrom = 256;  // entries in a block of a table
 constexpr double kTiny = 0x1p-100;
 constexpr double kLogTiny = -69.3147180559945309417;
@@ -81,42 +78,14 @@ TREESKETCH_INLINE void for_each_team(const LatentNode& node, const Column& own,
   }
 }
 
-template <int Rows, int Vectors>
-TREESKETCH_INLINE void combine(double* const* in, Index count, const double* lines, Index stride,
-                               double* const* out, Index column) {
-  Doubles sums[Rows][Vectors];
-#pragma GCC unroll 4
-  for (int r = 0; r < Rows; ++r) {
-    for (int v = 0; v < Vectors; ++v) sums[r][v] = Doubles{};
-  }
-  for (Index i = 0; i < count; ++i, lines += stride) {
-#pragma GCC unroll 4
-    for (int r = 0; r < Rows; ++r) {
-      for (int v = 0; v < Vectors; ++v) {
-        sums[r][v] += in[r][i] * simd::load(lines + column + v * kLanes);
-      }
-    }
-  }
-#pragma GCC unroll 4
-  for (int r = 0; r < Rows; ++r) {
-    for (int v = 0; v < Vectors; ++v) simd::store(out[r] + column + v * kLanes, sums[r][v]);
-  }
-}
-
 // out[r] = in[r] * matrix[rows, columns], written in whole vectors.
 template <int Rows>
 TREESKETCH_INLINE void multiply(double* const* in, const double* matrix, Index stride, Allowed rows,
                                 Allowed columns, double* const* out) {
-  constexpr int kWide = Rows * 8 <= simd::kRegisters ? 4 : 2;
-  const double* corner = matrix + rows.first * stride + columns.first;
-  Index j = 0;
-  for (; j + (kWide - 1) * kLanes < columns.count; j += kWide * kLanes) {
-    combine<Rows, kWide>(in, rows.count, corner, stride, out, j);
-  }
-  for (; j + kLanes < columns.count; j += 2 * kLanes) {
-    combine<Rows, 2>(in, rows.count, corner, stride, out, j);
-  }
-  if (j < columns.count) combine<Rows, 1>(in, rows.count, corner, stride, out, j);
+  simd::multiply<false>(
+      Rows, rows.count, columns.count, [=](Index r) { return in[r]; },
+      simd::Strided(matrix + rows.first * stride + columns.first, stride),
+      [=](Index r) { return out[r]; });
 }
 
 // Room for a team's messages, and for one more vector for each.

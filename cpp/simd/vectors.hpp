@@ -28,6 +28,7 @@ using Vector = typename VectorOf<T, Lanes>::Type;
 
 using Bytes = Vector<std::uint8_t>;
 using Words = Vector<std::uint64_t>;
+using Longs = Vector<std::int64_t>;
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
 

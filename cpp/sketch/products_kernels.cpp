@@ -1,4 +1,4 @@
-#include "simd/vectors.hpp"
+#include "simd/products.hpp"
 #include "sketch/products.hpp"
 
 namespace treesketch {
@@ -6,53 +6,10 @@ namespace {
 
 using simd::Doubles;
 constexpr int kLanes = simd::kLanes<double>;
-constexpr int kTileVectors = 3;
-constexpr int kTileLines = simd::kRegisters / 4;
 
-// A register tile of out(i)[column...] (+)= Σ_t left(i, t) * right(t)[column...].
-template <int Height, int Vectors, bool Adds, class Left, class Right, class Out>
-TREESKETCH_INLINE void tile(Index line, Index height, Index column, Index depth, Left left,
-                            Right right, Out out) {
-  if constexpr (Height > 1) {
-    if (height < Height)
-      return tile<Height - 1, Vectors, Adds>(line, height, column, depth, left, right, out);
-  }
-  Doubles sums[Height][Vectors] = {};
-  for (Index t = 0; t < depth; ++t) {
-    Doubles factors[Vectors];
-#pragma GCC unroll 3
-    for (int v = 0; v < Vectors; ++v) factors[v] = simd::load(right(t) + column + v * kLanes);
-#pragma GCC unroll 8
-    for (int i = 0; i < Height; ++i) {
-      const double factor = left(line + i, t);
-#pragma GCC unroll 3
-      for (int v = 0; v < Vectors; ++v) sums[i][v] += factor * factors[v];
-    }
-  }
-#pragma GCC unroll 8
-  for (int i = 0; i < Height; ++i) {
-#pragma GCC unroll 3
-    for (int v = 0; v < Vectors; ++v) {
-      double* to = out(line + i) + column + v * kLanes;
-      simd::store(to, Adds ? sums[i][v] + simd::load(to) : sums[i][v]);
-    }
-  }
-}
-
-template <bool Adds, class Left, class Right, class Out>
-void product(Index height, Index width, Index depth, Left left, Right right, Out out) {
-  for (Index line = 0; line < height; line += kTileLines) {
-    for (Index column = 0; column < width; column += kTileVectors * kLanes) {
-      const Index vectors = ceil_div(width - column, kLanes);
-      if (vectors >= 3) {
-        tile<kTileLines, 3, Adds>(line, height - line, column, depth, left, right, out);
-      } else if (vectors == 2) {
-        tile<kTileLines, 2, Adds>(line, height - line, column, depth, left, right, out);
-      } else {
-        tile<kTileLines, 1, Adds>(line, height - line, column, depth, left, right, out);
-      }
-    }
-  }
+// The listed rows of a matrix.
+TREESKETCH_INLINE auto listed(Lines matrix, const int* rows) {
+  return [=](Index i) { return matrix.data + rows[i] * matrix.stride; };
 }
 
 }  // namespace
@@ -60,21 +17,15 @@ void product(Index height, Index width, Index depth, Left left, Right right, Out
 template <>
 void multiply_lines<simd::kLevel>(Lines in, const double* matrix, Lines out, const int* rows,
                                   Index count) {
-  product<false>(
-      count, out.width, in.width,
-      [=](Index i, Index t) { return in.data[rows[i] * in.stride + t]; },
-      [=](Index t) { return matrix + t * out.stride; },
-      [=](Index i) { return out.data + rows[i] * out.stride; });
+  simd::multiply<false>(count, in.width, out.width, listed(in, rows),
+                        simd::Strided(matrix, out.stride), listed(out, rows));
 }
 
 template <>
 void add_outer_products<simd::kLevel>(Lines left, Lines right, const int* rows, Index count,
                                       double* total) {
-  product<true>(
-      left.width, right.width, count,
-      [=](Index i, Index t) { return left.data[rows[t] * left.stride + i]; },
-      [=](Index t) { return right.data + rows[t] * right.stride; },
-      [=](Index i) { return total + i * right.stride; });
+  simd::add_outer_products(count, left.width, right.width, listed(left, rows), listed(right, rows),
+                           simd::Strided(total, right.stride));
 }
 
 template <>

@@ -1,9 +1,16 @@
-#include "spn/lanes.hpp"
+#include "simd/elementary.hpp"
+#include "simd/lanes.hpp"
+#include "simd/look_up.hpp"
 #include "spn/program.hpp"
 
 namespace treesketch::spn {
 namespace {
 
+using simd::add_where;
+using simd::Doubles;
+using simd::log_of;
+
+constexpr int kLanes = simd::kLanes<double>;
 constexpr int kManyVectors = 8;
 
 // Evaluates steps on as many rows as `Vectors` registers hold, from the row `first`.
@@ -45,7 +52,7 @@ struct Ascent {
       const Doubles factor = simd::splat(program.terms[t].factor);
       each([&](int v) {
         totals[v] = Log ? add_where(rows >> v * kLanes, totals[v], factor)
-                        : multiply_where(rows >> v * kLanes, totals[v], factor);
+                        : simd::multiply_where(rows >> v * kLanes, totals[v], factor);
       });
     }
   }
@@ -67,10 +74,14 @@ struct Ascent {
       const Code* codes = batch.codes + Index{factor.column} * kBatchRows + first;
       const double* distribution =
           (Log ? program.log_parameters : program.parameters) + factor.first_parameter;
-      Values entries;
-      look_up(distribution, factor.size, factor.size + batch.any_missing, codes, Log ? 0 : 1,
-              entries);
-      each([&](int v) { totals[v] = Log ? totals[v] + entries[v] : totals[v] * entries[v]; });
+      const simd::BoundedTable table{distribution, factor.size, Log ? 0 : 1};
+      simd::with_length(factor.size + batch.any_missing, [&]<int Length>() {
+        const simd::LookUp<Length, simd::BoundedTable> by_code(table);
+        each([&](int v) {
+          const Doubles entries = by_code[codes + v * kLanes];
+          totals[v] = Log ? totals[v] + entries : totals[v] * entries;
+        });
+      });
     }
     if (step.scale == Scale::linear_to_log) each([&](int v) { totals[v] = log_of(totals[v]); });
     double* out = at(batch.values, step.slot, 0);
@@ -94,7 +105,7 @@ struct Ascent {
       each([&](int v) { peaks[v] = simd::max(peaks[v], weighted(link, v)); });
     }
     const auto part = [&](int link, int v) {
-      return exp_of_negative(weighted(link, v) - peaks[v]);
+      return simd::exp_of_negative(weighted(link, v) - peaks[v]);
     };
     Values totals;
     add_up(step, part, totals);
@@ -161,7 +172,7 @@ void evaluate_gaussians<simd::kLevel>(const Program& program, const Batch& batch
         }
         value -= 0.5 * whitened * whitened;
       }
-      value = simd::max(value, simd::splat(-kInfinity));  // Turns an overflow's NaN into -∞.
+      value = simd::max(value, simd::splat(-simd::kInfinity));  // Turns an overflow's NaN into -∞.
       simd::store(batch.values + Index{step.slot} * kBatchRows + row,
                   add_where(~incomplete >> row, Doubles{}, value));
     }

@@ -1,9 +1,12 @@
-#include "spn/lanes.hpp"
+#include "simd/lanes.hpp"
 #include "spn/program.hpp"
 
 namespace treesketch::spn {
 namespace {
 
+using simd::Doubles;
+
+constexpr int kLanes = simd::kLanes<double>;
 constexpr int kVectors = kBatchRows / kLanes;
 // Flows are dropped below these: in a query only to stay clear of subnormal numbers, and in EM,
 // where weights are about 1, because most rows hardly touch most of a network.
@@ -11,55 +14,32 @@ constexpr double kNegligibleInQueries = 1e-290;
 constexpr double kNegligibleInEm = 1e-10;
 
 // One number for each row of a batch.
-struct Column {
-  Doubles parts[kVectors];
+using Column = simd::Pack<Doubles, kVectors>;
 
-  TREESKETCH_INLINE static Column at(const double* array, Index position) {
-    return of([&](int v) { return simd::load(array + position * kBatchRows + v * kLanes); });
-  }
-  template <class Part>
-  TREESKETCH_INLINE static Column of(Part part) {
-    Column column;
+TREESKETCH_INLINE Column column_at(const double* array, Index position) {
+  return Column::at(array + position * kBatchRows);
+}
+
+TREESKETCH_INLINE Column only(const Column& column, Word rows) {
+  return Column::of(
+      [&](int v) { return simd::add_where(rows >> v * kLanes, Doubles{}, column[v]); });
+}
+
+TREESKETCH_INLINE Word rows_above(const Column& column, double limit) {
+  Word rows = 0;
 #pragma GCC unroll 32
-    for (int v = 0; v < kVectors; ++v) column.parts[v] = part(v);
-    return column;
-  }
-  TREESKETCH_INLINE void store(double* array, Index position) const {
+  for (int v = 0; v < kVectors; ++v) rows |= simd::bits_above(column[v], limit) << v * kLanes;
+  return rows;
+}
+
+TREESKETCH_INLINE double total(const Column& column, Word rows = ~Word{0}) {
+  Doubles totals[2] = {};
 #pragma GCC unroll 32
-    for (int v = 0; v < kVectors; ++v) {
-      simd::store(array + position * kBatchRows + v * kLanes, parts[v]);
-    }
+  for (int v = 0; v < kVectors; ++v) {
+    totals[v % 2] = simd::add_where(rows >> v * kLanes, totals[v % 2], column[v]);
   }
-  TREESKETCH_INLINE Column operator+(const Column& other) const {
-    return of([&](int v) { return parts[v] + other.parts[v]; });
-  }
-  TREESKETCH_INLINE Column operator*(const Column& other) const {
-    return of([&](int v) { return parts[v] * other.parts[v]; });
-  }
-  TREESKETCH_INLINE Column operator-(double number) const {
-    return of([&](int v) { return parts[v] - number; });
-  }
-  TREESKETCH_INLINE Column operator*(double number) const {
-    return of([&](int v) { return parts[v] * number; });
-  }
-  TREESKETCH_INLINE Column only(Word rows) const {
-    return of([&](int v) { return add_where(rows >> v * kLanes, Doubles{}, parts[v]); });
-  }
-  TREESKETCH_INLINE Word above(double limit) const {
-    Word rows = 0;
-#pragma GCC unroll 32
-    for (int v = 0; v < kVectors; ++v) rows |= bits_above(parts[v], limit) << v * kLanes;
-    return rows;
-  }
-  TREESKETCH_INLINE double total(Word rows = ~Word{0}) const {
-    Doubles totals[2] = {};
-#pragma GCC unroll 32
-    for (int v = 0; v < kVectors; ++v) {
-      totals[v % 2] = add_where(rows >> v * kLanes, totals[v % 2], parts[v]);
-    }
-    return fold(totals[0] + totals[1]);
-  }
-};
+  return simd::fold(totals[0] + totals[1]);
+}
 
 void add_gaussian_moments(const Program& program, const Step& step, const Batch& batch,
                           const Column& flow, double* statistics, double& mass) {
@@ -70,13 +50,13 @@ void add_gaussian_moments(const Program& program, const Step& step, const Batch&
   double* second_moments = first_moments + dimension;
   Word complete = ~Word{0};
   for (int i = 0; i < dimension; ++i) complete &= ~batch.missing_reals[columns[i]];
-  mass += flow.total(complete);
+  mass += total(flow, complete);
   for (int i = 0; i < dimension; ++i) {
-    const Column weighted = flow * (Column::at(batch.reals, columns[i]) - mean[i]);
-    first_moments[i] += weighted.total(complete);
+    const Column weighted = flow * (column_at(batch.reals, columns[i]) - mean[i]);
+    first_moments[i] += total(weighted, complete);
     for (int j = 0; j <= i; ++j) {
-      const Column products = weighted * (Column::at(batch.reals, columns[j]) - mean[j]);
-      const double moment = products.total(complete);
+      const Column products = weighted * (column_at(batch.reals, columns[j]) - mean[j]);
+      const double moment = total(products, complete);
       second_moments[i * dimension + j] += moment;
       if (j < i) second_moments[j * dimension + i] += moment;
     }
@@ -89,14 +69,14 @@ void add_category_counts(const Program& program, const Step& step, const Batch& 
     for (int t = range.begin; t < range.end; ++t) {
       const Term& term = program.terms[t];
       if (const Word rows = batch.masks[term.mask] & reached) {
-        statistics[term.parameter] += flow.total(rows);
+        statistics[term.parameter] += total(flow, rows);
       }
     }
   };
   if (batch.any_missing) {
     add_terms(step.likeliest);
   } else {
-    mass += flow.total(reached);
+    mass += total(flow, reached);
   }
   add_terms(step.corrections);
   for (int f = step.factors.begin + step.likeliest.size(); f < step.factors.end; ++f) {
@@ -119,21 +99,21 @@ TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, doubl
                                VisitStep visit_step, VisitLink visit_link) {
   const int root = program.step_count - 1;
   __builtin_memset(batch.reached, 0, root * sizeof(Word));
-  batch.reached[root] = Column::at(batch.flows, program.steps[root].slot).above(negligible);
+  batch.reached[root] = rows_above(column_at(batch.flows, program.steps[root].slot), negligible);
   const auto pass = [&](int link, const Column& flow, Word rows) {
     Word& reached = batch.reached[program.links[link]];
     const int slot = program.link_slots[link];
     if (reached == 0) {
-      flow.store(batch.flows, slot);
+      flow.store(batch.flows + Index{slot} * kBatchRows);
     } else {
-      (flow + Column::at(batch.flows, slot)).store(batch.flows, slot);
+      (flow + column_at(batch.flows, slot)).store(batch.flows + Index{slot} * kBatchRows);
     }
     reached |= rows;
   };
   for (int s = root; s >= 0; --s) {
     if (batch.reached[s] == 0) continue;
     const Step& step = program.steps[s];
-    const Column flow = Column::at(batch.flows, step.slot);
+    const Column flow = column_at(batch.flows, step.slot);
     if (step.kind != Step::Kind::sum) visit_step(s, flow);
     if (step.kind == Step::Kind::gaussian) continue;
     for (int link = step.links.begin; link < step.links.end; ++link) {
@@ -141,10 +121,10 @@ TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, doubl
         pass(link, flow, batch.reached[s]);
         continue;
       }
-      const Column part = flow * Column::at(batch.shares, link);
-      if (const Word rows = part.above(negligible)) {
+      const Column part = flow * column_at(batch.shares, link);
+      if (const Word rows = rows_above(part, negligible)) {
         visit_link(step.first_parameter + link - step.links.begin, part);
-        pass(link, part.only(rows), rows);
+        pass(link, only(part, rows), rows);
       }
     }
   }
@@ -164,7 +144,7 @@ template <>
     }
   };
   descend(program, batch, kNegligibleInEm, visit_step,
-          [&](int parameter, const Column& flow) { statistics[parameter] += flow.total(); });
+          [&](int parameter, const Column& flow) { statistics[parameter] += total(flow); });
 }
 
 template <>
@@ -178,8 +158,8 @@ template <>
       for (int category = 0; category < factor.size; ++category) {
         const int distribution = program.first_category[factor.column] + category;
         const double probability = program.parameters[factor.first_parameter + category];
-        (Column::at(distributions, distribution) + flow * probability)
-            .store(distributions, distribution);
+        (column_at(distributions, distribution) + flow * probability)
+            .store(distributions + Index{distribution} * kBatchRows);
       }
     }
   };

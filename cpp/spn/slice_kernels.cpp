@@ -1,9 +1,13 @@
 #include "spn/slice_kernels.hpp"
 
-#include "spn/lanes.hpp"
+#include "simd/lanes.hpp"
 
 namespace treesketch::spn {
 namespace {
+
+using simd::Words;
+
+constexpr int kLanes = simd::kLanes<Word>;
 
 template <int Vectors>
 void count_columns(const BitMatrix& matrix, Index first, const Word* mask, Index mask_stride,
@@ -58,12 +62,13 @@ void mark_positive<simd::kLevel>(const BitMatrix& matrix, const float* weights, 
       const simd::Floats weight = simd::splat(weights[indicator]);
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
-        scores[v] = add_where(bits[indicator] >> v * kRows, scores[v], weight);
+        scores[v] = simd::add_where(bits[indicator] >> v * kRows, scores[v], weight);
       }
     }
     marks[word] = 0;
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) marks[word] |= bits_above(scores[v], -bias) << v * kRows;
+    for (int v = 0; v < kVectors; ++v)
+      marks[word] |= simd::bits_above(scores[v], -bias) << v * kRows;
   }
 }
 

@@ -1,7 +1,9 @@
 // Messages between the cores of a network, for a pack of rows. Included by kernels only.
 #pragma once
 
-#include "ttns/lanes.hpp"
+#include "simd/elementary.hpp"
+#include "simd/lanes.hpp"
+#include "simd/look_up.hpp"
 #include "ttns/sweep.hpp"
 
 namespace treesketch::simd {
@@ -58,12 +60,13 @@ struct Messages {
     const int rank = node.bonds[open].rank;
     const Index stride = node.size + 1;
     const Indices index = slice;
-    with_reach(node.size + 1, [&]<Reach How>() {
+    with_length(node.size + 1, [&]<int Length>() {
       for (int o = 0; o < rank; ++o) {
         Reals total{};
         const double* entry = node.core + o * inner * stride;
         for (Index i = 0, run = 0; i < length; ++i, entry += stride) {
-          TREESKETCH_EACH(v) total[v] += look_up<How>(entry, index[v]) * others[i][v];
+          const LookUp<Length, PaddedTable> by_slice({entry});
+          TREESKETCH_EACH(v) total[v] += by_slice[index[v]] * others[i][v];
           if (++run == inner) {
             run = 0;
             entry += (rank - 1) * inner * stride;

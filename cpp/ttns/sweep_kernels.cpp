@@ -1,6 +1,7 @@
 // The guarded chain rule: each value follows q ∝ max(c, floor * t), where c is the network's
 // conditional given the values before it and t is the tree model's.
 #include "common/random.hpp"
+#include "table/planes.hpp"
 #include "ttns/messages.hpp"
 
 namespace treesketch {
@@ -9,7 +10,6 @@ namespace {
 using namespace simd;
 
 constexpr int kRowsPerVector = kLanes<double>;
-constexpr double kLog2 = 0.6931471805599453;
 // Conditioning on a value divides by its c. Below this share of the floor that would amplify the
 // network's noise more than it informs, so the walk goes on as if the value were unobserved.
 constexpr double kTrusted = 0.5;
@@ -54,7 +54,7 @@ class Sweep {
     }
     if (task_.question != Question::score) return;
     each_row([&](double* out, int v, int lane) {
-      out[0] = __builtin_log(mantissa_[v][lane]) + kLog2 * exponent_[v][lane];
+      out[0] = __builtin_log(mantissa_[v][lane]) + kLn2 * exponent_[v][lane];
       out[1] = acted_[v][lane];
     });
   }
@@ -98,7 +98,7 @@ class Sweep {
     each_row([&](double* out, int v, int lane) {
       const double value = total[v][lane];
       out[0] = (value > 0) - (value < 0);
-      out[1] = __builtin_log(__builtin_fabs(value)) + kLog2 * exponent[v][lane];
+      out[1] = __builtin_log(__builtin_fabs(value)) + kLn2 * exponent[v][lane];
     });
   }
 
@@ -185,9 +185,10 @@ class Sweep {
       return;
     }
     const Indices value = values_[node.parent];
-    with_reach(parent.size, [&]<Reach How>() {
+    with_length(parent.size, [&]<int Length>() {
       for (int x = 0; x < node.size; ++x) {
-        TREESKETCH_EACH(v) tree_[x][v] = look_up<How>(node.guard + x * parent.size, value[v]);
+        const LookUp<Length, PaddedTable> by_parent({node.guard + x * parent.size});
+        TREESKETCH_EACH(v) tree_[x][v] = by_parent[value[v]];
       }
     });
   }

@@ -16,7 +16,7 @@ class Lookahead {
     end_[count_++] = reinterpret_cast<const char*>(last);
   }
 
-  // Where the next `lines` start, or `idle` once all is fetched.
+  // Where the next `lines` cache lines start, or `idle` once all is fetched.
   TREESKETCH_INLINE const char* take(Index lines, const void* idle) {
     if (current_ == count_) return static_cast<const char*>(idle);
     const char* start = next_[current_];
@@ -38,6 +38,12 @@ class Lookahead {
   const char* next_[kMostRanges];
   const char* end_[kMostRanges];
   int count_ = 0, current_ = 0;
+};
+
+// In the place of a Lookahead, where there is nothing to fetch.
+struct NoLookahead {
+  TREESKETCH_INLINE static const char* take(Index, const void*) { return nullptr; }
+  TREESKETCH_INLINE static void fetch(const char*, Index) {}
 };
 
 }  // namespace treesketch
