@@ -1,5 +1,6 @@
 #include "bindings/arrays.hpp"
 #include "latent/engine.hpp"
+#include "latent/max_product.hpp"
 #include "latent/trainer.hpp"
 
 namespace treesketch {
@@ -18,12 +19,14 @@ Array<double> filled(const std::vector<Index>& shape, Fill fill) {
   return result;
 }
 
-Array<double> posteriors(const LatentEngine& distribution, const Codes& codes,
-                         const Array<int>& columns) {
+// Binds a query that gives each row the distributions of some columns.
+template <auto Query>
+Array<double> distributions(const LatentEngine& engine, const Codes& codes,
+                            const Array<int>& columns) {
   Index width = 0;
-  for (const int column : as_span(columns)) width += distribution.shape().sizes.at(column);
+  for (const int column : as_span(columns)) width += engine.shape().sizes.at(column);
   return filled({codes.rows(), width},
-                [&](double* out) { distribution.posteriors(codes, as_span(columns), out); });
+                [&](double* out) { (engine.*Query)(codes, as_span(columns), out); });
 }
 
 // Rows compiled for one trainer.
@@ -79,16 +82,34 @@ Array<double> expect(LatentTrainer& trainer, const Codes& codes, const Weights& 
 }  // namespace
 
 void register_latent(py::module_& module) {
+  module.def("max_product", [](const Array<int>& parents, const Array<int>& sizes,
+                               const Array<int>& states, const Array<double>& tables) {
+    return to_array(max_product(as_shape(parents, sizes, states), as_span(tables)));
+  });
   py::class_<LatentEngine>(module, "LatentEngine")
       .def(py::init([](const Array<int>& parents, const Array<int>& sizes, const Array<int>& states,
                        const Array<double>& tables) {
         return std::make_unique<LatentEngine>(as_shape(parents, sizes, states), as_span(tables));
       }))
       .def("log_prob",
-           [](const LatentEngine& distribution, const Codes& codes) {
-             return filled({codes.rows()}, [&](double* out) { distribution.log_prob(codes, out); });
+           [](const LatentEngine& engine, const Codes& codes) {
+             return filled({codes.rows()}, [&](double* out) { engine.log_prob(codes, out); });
            })
-      .def("posteriors", &posteriors)
+      .def("posteriors", &distributions<&LatentEngine::posteriors>)
+      .def("leave_one_out", &distributions<&LatentEngine::leave_one_out>)
+      .def("fill",
+           [](const LatentEngine& engine, const Codes& codes, const Array<int>& columns) {
+             return without_gil([&] { return engine.fill(codes, as_span(columns)); });
+           })
+      .def("restricted",
+           [](const LatentEngine& engine, const Array<double>& weights) {
+             return without_gil([&] { return engine.restricted(as_span(weights)); });
+           })
+      .def("tables",
+           [](const py::object& self) {
+             const auto tables = self.cast<const LatentEngine&>().tables();
+             return Array<double>(std::ssize(tables), tables.data(), self);
+           })
       .def("complete", &LatentEngine::complete, py::call_guard<py::gil_scoped_release>());
 
   module.attr("MAX_CIRCUIT_ROWS") = kMaxCircuitRows;

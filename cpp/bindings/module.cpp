@@ -10,6 +10,7 @@ void register_sketch(pybind11::module_& module);
 void register_ttns(pybind11::module_& module);
 void register_spn(pybind11::module_& module);
 void register_latent(pybind11::module_& module);
+void register_queries(pybind11::module_& module);
 void register_em(pybind11::module_& module);
 void register_factored(pybind11::module_& module);
 
@@ -24,6 +25,7 @@ PYBIND11_MODULE(_core, module) {
   treesketch::register_ttns(module);
   treesketch::register_spn(module);
   treesketch::register_latent(module);
+  treesketch::register_queries(module);
   treesketch::register_em(module);
   treesketch::register_factored(module);
 }

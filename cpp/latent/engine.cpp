@@ -1,27 +1,12 @@
 #include "latent/engine.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <stdexcept>
 
 #include "latent/lanes.hpp"
+#include "latent/restriction.hpp"
 
 namespace treesketch {
-namespace {
-
-bool wholly_missing(const Codes& codes) {
-  for (int column = 0; column < codes.columns(); ++column) {
-    const Word* plane = codes.view().missing(column);
-    const Index whole = codes.rows() / 64;
-    const int rest = static_cast<int>(codes.rows() % 64);
-    if (!std::all_of(plane, plane + whole, [](Word word) { return word == ~Word{0}; }))
-      return false;
-    if (rest != 0 && std::countr_one(plane[whole]) < rest) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 LatentEngine::LatentEngine(LatentShape shape, std::span<const double> tables)
     : shape_(std::move(shape)), suits_lookups_(Lookups::suits(shape_)) {
@@ -32,36 +17,56 @@ LatentEngine::LatentEngine(LatentShape shape, std::span<const double> tables)
   std::ranges::copy(tables, tables_.data());
 }
 
-template <class Query>
-auto LatentEngine::propagate(const Codes& codes, Query query) const {
-  if (Lanes::suits(shape_, codes.rows())) return query(Lanes(shape_, tables_.data()));
-  return query(sweeps_.get(*this));
-}
-
-void LatentEngine::log_prob(const Codes& codes, double* out) const {
+void LatentEngine::check(const Codes& codes, std::span<const int> columns) const {
   shape_.check(codes.sizes());
-  if (suits_lookups_ && !codes.any_missing()) return lookups_.get(*this).log_prob(codes, out);
-  if (wholly_missing(codes)) return std::fill(out, out + codes.rows(), 0.0);
-  if (!Lanes::suits(shape_, codes.rows()) && CircuitScorer::suits(shape_, codes)) {
-    return scorer_.get(*this).log_prob(codes, out);
-  }
-  propagate(codes, [&](const auto& method) { method.log_prob(codes, out); });
-}
-
-void LatentEngine::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
-  shape_.check(codes.sizes());
-  std::vector<bool> asked(codes.columns());
+  std::vector<bool> asked(columns.empty() ? 0 : codes.columns());
   for (const int column : columns) {
     if (asked.at(column)) throw std::invalid_argument("a column is asked for twice");
     asked[column] = true;
   }
-  propagate(codes, [&](const auto& method) { method.posteriors(codes, columns, out); });
+}
+
+void LatentEngine::log_prob(const Codes& codes, double* out) const {
+  check(codes);
+  if (suits_lookups_ && !codes.any_missing()) return lookups_.get(*this).log_prob(codes, out);
+  if (nothing_is_known(codes)) return std::fill(out, out + codes.rows(), 0.0);
+  if (Lanes::suits(shape_, codes)) return Lanes(shape_, tables_.data()).log_prob(codes, out);
+  if (CircuitScorer::suits(shape_, codes)) return scorer_.get(*this).log_prob(codes, out);
+  sweeps_.get(*this).log_prob(codes, out);
+}
+
+void LatentEngine::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
+  check(codes, columns);
+  if (Lanes::suits(shape_, codes)) {
+    return Lanes(shape_, tables_.data()).posteriors(codes, columns, out);
+  }
+  sweeps_.get(*this).posteriors(codes, columns, out);
+}
+
+void LatentEngine::leave_one_out(const Codes& codes, std::span<const int> columns,
+                                 double* out) const {
+  check(codes, columns);
+  sweeps_.get(*this).leave_one_out(codes, columns, out);
 }
 
 Codes LatentEngine::complete(const Codes& codes, std::uint64_t seed) const {
-  shape_.check(codes.sizes());
-  if (wholly_missing(codes)) return sampler_.get(*this).sample(codes.rows(), seed);
-  return propagate(codes, [&](const auto& method) { return method.complete(codes, seed); });
+  check(codes);
+  if (Sampler::suits(codes)) return sampler_.get(*this).sample(codes.rows(), seed);
+  if (Lanes::suits(shape_, codes)) return Lanes(shape_, tables_.data()).complete(codes, seed);
+  return sweeps_.get(*this).complete(codes, seed);
+}
+
+Codes LatentEngine::fill(const Codes& codes, std::span<const int> columns) const {
+  check(codes, columns);
+  if (Lanes::suits_fill(shape_, codes, columns)) return Lanes(shape_, tables_.data()).fill(codes);
+  return sweeps_.get(*this).fill(codes, columns);
+}
+
+std::pair<std::unique_ptr<LatentEngine>, double> LatentEngine::restricted(
+    std::span<const double> weights) const {
+  auto engine = std::make_unique<LatentEngine>(shape_, tables());
+  const double log_normaliser = restrict_tables(shape_, weights, engine->tables_.data());
+  return {std::move(engine), log_normaliser};
 }
 
 }  // namespace treesketch

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -10,30 +11,47 @@
 
 namespace treesketch {
 
-// Exact queries on a latent tree. Each one goes to the fastest method that applies to its rows.
+// Exact queries on a latent tree with dense tables.
+//
+// Sweeps answers every query on any rows. Each fast path has a function `suits` that says when it
+// applies, and it is then used instead:
+//   Lookups        log_prob of complete rows, without hidden states
+//   CircuitScorer  log_prob of many rows, with many hidden states
+//   Lanes          most queries on many rows, with small tables
+//   Sampler        draws with no cell known
 class LatentEngine {
  public:
   // `tables` are in column order, and each of their rows sums to 1.
   LatentEngine(LatentShape shape, std::span<const double> tables);
 
   const LatentShape& shape() const { return shape_; }
+  std::span<const double> tables() const {
+    return {tables_.data(), static_cast<std::size_t>(shape_.entries)};
+  }
 
   // Missing cells are summed out.
   void log_prob(const Codes& codes, double* out) const;
   // For each row, the distributions of `columns` side by side, given the row's observed cells. An
   // impossible row gets zeros.
   void posteriors(const Codes& codes, std::span<const int> columns, double* out) const;
+  // As posteriors, but each column is given only the row's other cells.
+  void leave_one_out(const Codes& codes, std::span<const int> columns, double* out) const;
   // The rows with their missing cells drawn from the distribution given the others.
   Codes complete(const Codes& codes, std::uint64_t seed) const;
+  // The rows with each missing cell of `columns`, from the root down, at its mode given the known
+  // cells and the fills before it.
+  Codes fill(const Codes& codes, std::span<const int> columns) const;
+  // The engine and the logarithm that restrict_tables gives.
+  std::pair<std::unique_ptr<LatentEngine>, double> restricted(
+      std::span<const double> weights) const;
 
  private:
   // What only some queries need is built by the first of them.
   template <class T>
   class Lazy {
    public:
-    const T& get(const LatentEngine& distribution) const {
-      std::call_once(built_,
-                     [&] { value_.emplace(distribution.shape_, distribution.tables_.data()); });
+    const T& get(const LatentEngine& engine) const {
+      std::call_once(built_, [&] { value_.emplace(engine.shape_, engine.tables_.data()); });
       return *value_;  // NOLINT(bugprone-unchecked-optional-access)
     }
 
@@ -42,9 +60,8 @@ class LatentEngine {
     mutable std::optional<T> value_;
   };
 
-  // Calls query(method) with the faster of the two kinds of belief propagation.
-  template <class Query>
-  auto propagate(const Codes& codes, Query query) const;
+  // Throws unless the rows fit, and the columns are distinct ones of theirs.
+  void check(const Codes& codes, std::span<const int> columns = {}) const;
 
   LatentShape shape_;
   Buffer<double> tables_;

@@ -5,13 +5,22 @@
 namespace treesketch {
 namespace {
 
+// Beyond this, multiplying by whole tables costs more than the general engine's branches.
 constexpr Index kMostEntriesPerNode = 512;
+// Fewer rows would leave most lanes empty.
 constexpr Index kFewestRows = 16;
 
 }  // namespace
 
-bool Lanes::suits(const LatentShape& shape, Index rows) {
-  return rows >= kFewestRows && shape.entries <= kMostEntriesPerNode * shape.tree.size();
+bool Lanes::suits(const LatentShape& shape, const Codes& codes) {
+  return codes.rows() >= kFewestRows && shape.entries <= kMostEntriesPerNode * shape.tree.size();
+}
+
+bool Lanes::suits_fill(const LatentShape& shape, const Codes& codes, std::span<const int> columns) {
+  int uncovered = 0;
+  for (int column = 0; column < codes.columns(); ++column) uncovered += codes.has_missing(column);
+  for (const int column : columns) uncovered -= codes.has_missing(column);
+  return uncovered == 0 && !shape.has_hidden_states && suits(shape, codes);
 }
 
 template <class Visit>
@@ -45,14 +54,24 @@ void Lanes::posteriors(const Codes& codes, std::span<const int> columns, double*
   });
 }
 
-Codes Lanes::complete(const Codes& codes, std::uint64_t seed) const {
-  Codes completed(codes.sizes(), codes.rows());
+template <class Write>
+Codes Lanes::rewritten(const Codes& codes, Write write) const {
+  Codes result(codes.sizes(), codes.rows());
   std::vector<Buffer<Code>> cells(thread_count());
   for_each_batch(codes, true, [&](const LaneBatch& batch, int worker) {
-    const auto draw = TREESKETCH_KERNEL(draw_lanes);
-    draw(batch, seed, cells[worker].reserve(Index{64} * codes.columns()), completed.view());
+    write(batch, cells[worker].reserve(Index{64} * codes.columns()), result.view());
   });
-  return completed;
+  return result;
+}
+
+Codes Lanes::complete(const Codes& codes, std::uint64_t seed) const {
+  return rewritten(codes, [&](const LaneBatch& batch, Code* cells, const CodesView& out) {
+    TREESKETCH_KERNEL(draw_lanes)(batch, seed, cells, out);
+  });
+}
+
+Codes Lanes::fill(const Codes& codes) const {
+  return rewritten(codes, TREESKETCH_KERNEL(fill_lanes));
 }
 
 }  // namespace treesketch

@@ -22,6 +22,11 @@ TREESKETCH_INLINE Strip exceeds(const Strip& a, const Strip& b) {
   return Strip::of([&](int v) { return a[v] > b[v] ? simd::splat(1.0) : Doubles{}; });
 }
 
+// The strip with zeros in the rows whose bit is not set.
+TREESKETCH_INLINE Strip kept(Word rows, const Strip& strip) {
+  return Strip::of([&](int v) { return simd::keep_where(rows >> v * kLanes, strip[v]); });
+}
+
 // The sum over i < count of weights[i * stride] * strips[i].
 TREESKETCH_INLINE Strip combine(const double* weights, Index stride, const Strip* strips,
                                 Index count) {
@@ -68,14 +73,10 @@ class Sweep {
     }
   }
 
-  // Draws the node's state and returns its value. A slot holds a drawn state as indicators.
+  // Draws the node's state and returns its value. A slot holds a settled state as indicators.
   Strip draw(const LatentNode node, std::uint64_t key) const {
-    const double* table = batch_.tables + node.table;
     Strip total = Strip::filled(0);
-    for (Index j = 0; j < node.width(); ++j) {
-      const Strip prior = combine(table + j, node.width(), slot(node.parent_slot()), node.height());
-      spare_[j] = total = total + prior * beliefs(node)[j];
-    }
+    for (Index j = 0; j < node.width(); ++j) spare_[j] = total = total + weight(node, j);
     const Strip target =
         total * Strip::of([&](int v) {
           const Words bits = random_bits(key, simd::iota<Word>() + (row_ + v * kLanes));
@@ -94,7 +95,30 @@ class Sweep {
     return drawn;
   }
 
+  // As draw, for the most probable value of a node without hidden states.
+  Strip choose(const LatentNode node) const {
+    Strip largest = Strip::filled(0), best = Strip::filled(0);
+    for (int value = 0; value < node.size; ++value) {
+      const Strip own = weight(node, value);
+      best = max(best, exceeds(own, largest) * value);
+      largest = max(largest, own);
+    }
+    for (int value = 0; value < node.size; ++value) {
+      slot(node.slot)[value] = Strip::of([&](int v) {
+        return best[v] == static_cast<double>(value) ? simd::splat(1.0) : Doubles{};
+      });
+    }
+    return best;
+  }
+
  private:
+  // The probability of a state given the parent's settled one and the cells below, up to a factor.
+  TREESKETCH_INLINE Strip weight(const LatentNode& node, Index state) const {
+    const double* column = batch_.tables + node.table + state;
+    return combine(column, node.width(), slot(node.parent_slot()), node.height()) *
+           beliefs(node)[state];
+  }
+
   // The rows whose cell is `value` or missing.
   TREESKETCH_INLINE Word rows_allowing(int column, int value) const {
     const CodesView& codes = batch_.codes;
@@ -106,33 +130,40 @@ class Sweep {
     return rows >> (row_ & 63);
   }
 
-  // The children's product, less the states that contradict the node's own cell.
+  // Calls visit(state, mask) for a column's states. The mask has the rows that allow the state.
+  template <class Visit>
+  TREESKETCH_INLINE void for_each_state(int column, int size, int states, Visit visit) const {
+    for (int value = 0, state = 0; value < size; ++value) {
+      const Word rows = column < 0 ? ~Word{0} : rows_allowing(column, value);
+      for (int hidden = 0; hidden < states; ++hidden, ++state) visit(state, rows);
+    }
+  }
+
+  // The node's belief: the product of its children's messages, in the states that its cell allows.
   TREESKETCH_INLINE void observe(const LatentNode node) const {
-    const Strip* below = slot(node.slot);
     Strip* belief = beliefs(node);
-    for (int value = 0, j = 0; value < node.size; ++value) {
-      const Word rows = rows_allowing(node.column, value);
-      for (int hidden = 0; hidden < node.states; ++hidden, ++j) {
-        const Strip product = node.is_leaf ? Strip::filled(1) : below[j];
-        belief[j] = Strip::of([&](int v) {
-          return Doubles(Words(product[v]) & simd::lanes_from_bits<Word>(rows >> v * kLanes));
-        });
-      }
+    if (node.is_leaf) {
+      for_each_state(node.column, node.size, node.states,
+                     [&](int state, Word rows) { belief[state] = kept(rows, Strip::filled(1)); });
+    } else {
+      for (Index state = 0; state < node.width(); ++state) belief[state] = slot(node.slot)[state];
     }
   }
 
   // Multiplies the node's message into its parent's slot, and moves the scale into `exponents`.
+  // The first message drops the states that the parent's cell rules out, or they could set a scale
+  // at which the others underflow.
   TREESKETCH_INLINE void send(const LatentNode node, Words* exponents) const {
     const double* table = batch_.tables + node.table;
     const Strip* belief = beliefs(node);
     Strip* above = slot(node.parent_slot());
     Strip largest = Strip::filled(0);
-    for (Index i = 0; i < node.height(); ++i) {
-      Strip product = combine(table + i * node.width(), 1, belief, node.width());
-      if (!node.is_last_child) product = product * above[i];
-      above[i] = product;
-      largest = max(largest, product);
-    }
+    const int masking = node.is_last_child ? node.parent : -1;
+    for_each_state(masking, node.parent_size, node.parent_states, [&](int state, Word rows) {
+      const Strip message = combine(table + state * node.width(), 1, belief, node.width());
+      above[state] = node.is_last_child ? kept(rows, message) : message * above[state];
+      largest = max(largest, above[state]);
+    });
     const Strip scale = Strip::of([&](int v) {
       const Words biased = Words(largest[v]) >> 52;
       exponents[v] += biased - 1023;
@@ -151,6 +182,25 @@ TREESKETCH_INLINE void for_each_strip(const LaneBatch& batch, Visit visit) {
   const Index first = batch.word * 64;
   for (Index row = first; row < lesser(first + 64, batch.codes.rows); row += kRows) {
     visit(Sweep(batch, row), row);
+  }
+}
+
+// Settles every node from the root down, by settle(sweep, node), and packs the values into `out`.
+template <class Settle>
+TREESKETCH_INLINE void settle_all(const LaneBatch& batch, Code* cells, const CodesView& out,
+                                  Settle settle) {
+  for_each_strip(batch, [&](const Sweep& sweep, Index row) {
+    sweep.up();
+    *sweep.slot(0) = Strip::filled(1);
+    for (int i = 0; i < batch.tree.count; ++i) {
+      const LatentNode node = batch.tree.nodes[i];
+      const Strip values = settle(sweep, node);
+      Code* to = cells + Index{node.column} * 64 + (row & 63);
+      for (int r = 0; r < kRows; ++r) to[r] = static_cast<Code>(static_cast<int>(values.lane(r)));
+    }
+  });
+  for (int column = 0; column < out.columns; ++column) {
+    pack_codes<simd::kLevel>(out, column, batch.word * 64, 64, cells + Index{column} * 64);
   }
 }
 
@@ -190,19 +240,15 @@ void infer_lanes<simd::kLevel>(const LaneBatch& batch, const Index* places, Inde
 template <>
 void draw_lanes<simd::kLevel>(const LaneBatch& batch, std::uint64_t seed, Code* cells,
                               const CodesView& out) {
-  for_each_strip(batch, [&](const Sweep& sweep, Index row) {
-    sweep.up();
-    *sweep.slot(0) = Strip::filled(1);
-    for (int i = 0; i < batch.tree.count; ++i) {
-      const LatentNode node = batch.tree.nodes[i];
-      const Strip drawn = sweep.draw(node, random_bits<Word>(seed, node.column));
-      Code* to = cells + node.column * 64 + (row & 63);
-      for (int r = 0; r < kRows; ++r) to[r] = static_cast<Code>(static_cast<int>(drawn.lane(r)));
-    }
+  settle_all(batch, cells, out, [&](const Sweep& sweep, const LatentNode& node) {
+    return sweep.draw(node, random_bits<Word>(seed, node.column));
   });
-  for (int column = 0; column < out.columns; ++column) {
-    pack_codes<simd::kLevel>(out, column, batch.word * 64, 64, cells + column * 64);
-  }
+}
+
+template <>
+void fill_lanes<simd::kLevel>(const LaneBatch& batch, Code* cells, const CodesView& out) {
+  settle_all(batch, cells, out,
+             [](const Sweep& sweep, const LatentNode& node) { return sweep.choose(node); });
 }
 
 }  // namespace treesketch

@@ -1,5 +1,5 @@
-// Scoring complete rows without hidden states. Neighbouring edges are gathered into patches of a
-// few bit planes, and one look-up gives a whole patch's log-probability.
+// The fast path for scoring complete rows without hidden states. Neighbouring edges are gathered
+// into patches of a few bit planes, and one look-up gives a whole patch's log-probability.
 #pragma once
 
 #include "latent/shape.hpp"

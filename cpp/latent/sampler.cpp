@@ -1,6 +1,7 @@
 #include "latent/sampler.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/parallel.hpp"
 
@@ -38,6 +39,20 @@ class AliasBuilder {
 };
 
 }  // namespace
+
+bool nothing_is_known(const Codes& codes) {
+  const Index words = codes.rows() / 64;
+  const int rest = static_cast<int>(codes.rows() % 64);
+  for (int column = 0; column < codes.columns(); ++column) {
+    if (codes.sizes()[column] == 1) continue;  // Such a cell, as at a hidden node, says nothing.
+    const Word* plane = codes.view().missing(column);
+    if (!std::all_of(plane, plane + words, [](Word word) { return word == ~Word{0}; }) ||
+        (rest != 0 && std::countr_one(plane[words]) < rest)) {
+      return false;
+    }
+  }
+  return true;
+}
 
 Sampler::Sampler(const LatentShape& shape, const double* tables) : shape_(shape), tables_(tables) {
   if (!shape.has_hidden_states && std::ranges::count(shape.sizes, 2) == shape.tree.size()) return;

@@ -1,4 +1,4 @@
-// Unconditional samples, drawn from the root down at a constant cost for each cell.
+// The fast path for unconditional samples: drawn from the root down, at a constant cost a cell.
 #pragma once
 
 #include "latent/shape.hpp"
@@ -12,8 +12,11 @@ struct AliasCell {
   std::uint32_t alias;
 };
 
+bool nothing_is_known(const Codes& codes);
+
 class Sampler {
  public:
+  static bool suits(const Codes& codes) { return nothing_is_known(codes); }
   Sampler(const LatentShape& shape, const double* tables);
 
   Codes sample(Index rows, std::uint64_t seed) const;

@@ -1,4 +1,5 @@
-// Scoring many rows under many hidden states, by circuits in float64.
+// The fast path for scoring many rows under many hidden states. It runs EM's circuits, in float64,
+// so rows that agree on a subtree share that subtree's message.
 #pragma once
 
 #include "latent/circuit.hpp"

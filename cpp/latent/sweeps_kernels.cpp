@@ -1,218 +1,371 @@
 #include "common/random.hpp"
 #include "latent/sweeps.hpp"
+#include "simd/lanes.hpp"
 #include "simd/products.hpp"
 
 namespace treesketch {
 namespace {
 
-constexpr Index kTeamsFrom = 256;  // entries in a block of a table
+using simd::Doubles;
+using simd::load;
+using simd::store;
+
+constexpr int kLanes = simd::kLanes<double>;
+// Below this many entries in a block of a table, finding the rows that share it costs more than it
+// saves.
+constexpr Index kSharedFrom = 256;
+// A vector is scaled up when all of its entries fall below this.
 constexpr double kTiny = 0x1p-100;
 constexpr double kLogTiny = -69.3147180559945309417;
 
-// The states that a row's cell allows, and their beliefs.
+// The states [first, first + count) that a row's cell allows, and one number for each.
 struct Allowed {
   Index first;
   Index count;
-  double* belief;
+  double* numbers;
 };
 
-// One column's part of a batch.
-class Column {
- public:
-  Column(const SweepBatch& batch, int column, int size, int states)
-      : cells_(batch.cells + Index{column} * 64),
-        beliefs_(batch.beliefs + batch.starts[column] * batch.count),
-        stride_(batch.starts[column + 1] - batch.starts[column]),
-        size_(size),
-        states_(states) {}
-  // The root's parent: one state, always observed, whose beliefs are `totals`.
-  explicit Column(double* totals) : cells_(kZeros), beliefs_(totals) {}
-
-  TREESKETCH_INLINE Code cell(int row) const { return cells_[row]; }
+// One vector for each row of a batch, over the states of one node that the row's cell allows.
+struct Vectors {
   TREESKETCH_INLINE Allowed operator[](int row) const {
-    const Index cell = cells_[row];
-    const bool missing = cell == size_;
-    return {missing ? 0 : cell * states_, missing ? size_ * states_ : states_,
-            beliefs_ + row * stride_};
+    const Index cell = cells[row];
+    const bool missing = cell == size;
+    const Index first = missing ? 0 : cell * states;
+    return {first, missing ? size * states : states, data + row * stride + (wide ? first : 0)};
   }
+
+  // The same memory, which must be wide, read as if every cell were missing.
+  TREESKETCH_INLINE Vectors for_any_value() const {
+    static constexpr Code kZeros[kBatchRows] = {};
+    return {kZeros, 1, size * states, data, stride, true};
+  }
+
+  const Code* cells;
+  Index size, states;
+  double* data;
+  Index stride;
+  bool wide;
+};
+
+// A node, or its parent, in a batch.
+class Variable {
+ public:
+  TREESKETCH_INLINE static Variable of(const SweepBatch& batch, const LatentNode& node) {
+    return {batch, node.column, node.size, node.states};
+  }
+  TREESKETCH_INLINE static Variable above(const SweepBatch& batch, const LatentNode& node) {
+    const int column = node.parent < 0 ? batch.tree.count : node.parent;
+    return {batch, column, node.parent_size, node.parent_states};
+  }
+
+  TREESKETCH_INLINE Vectors at(Index place) const { return at(place, places.wide); }
+  TREESKETCH_INLINE Vectors belief() const { return at(places.belief); }
+  TREESKETCH_INLINE Vectors any_value() const { return at(places.any_value, true).for_any_value(); }
+  // Scratch space, which products may overrun by a vector.
+  TREESKETCH_INLINE Vectors spare() const {
+    return {cells, size_, states_, batch_.spare, batch_.tree.widest + kOverread, true};
+  }
+
+  const NodePlaces places;
+  Code* const cells;
 
  private:
-  static constexpr Code kZeros[64] = {};
+  TREESKETCH_INLINE Variable(const SweepBatch& batch, Index column, Index size, Index states)
+      : places(batch.places[column]),
+        cells(batch.cells + column * kBatchRows),
+        batch_(batch),
+        size_(size),
+        states_(states) {}
 
-  const Code* cells_;
-  double* beliefs_;
-  Index stride_ = 1;
-  Index size_ = 1;
-  Index states_ = 1;
+  TREESKETCH_INLINE Vectors at(Index place, bool wide) const {
+    const Index stride = wide ? size_ * states_ : states_;
+    return {cells, size_, states_, batch_.numbers + place * batch_.count, stride, wide};
+  }
+
+  const SweepBatch& batch_;
+  Index size_, states_;
 };
 
-Column own_column(const SweepBatch& batch, const LatentNode& node) {
-  return {batch, node.column, node.size, node.states};
-}
-
-Column parent_column(const SweepBatch& batch, const LatentNode& node, double* totals) {
-  if (node.parent < 0) return Column(totals);
-  return {batch, node.parent, node.parent_size, node.parent_states};
-}
-
-// Calls visit<Rows>(rows) for teams of rows that have the same cells in both columns, and so can
-// share each load of a large table.
-template <class Visit>
-TREESKETCH_INLINE void for_each_team(const LatentNode& node, const Column& own,
-                                     const Column& parent, int count, Visit visit) {
-  if (Index{node.states} * node.parent_states < kTeamsFrom) {
-    for (int row = 0; row < count; ++row) visit.template operator()<1>(&row);
+// out[row] = in[row] * matrix, in the allowed states. The matrix has a row for each state of `in`.
+void multiply(int count, const Vectors in, const double* matrix, const Vectors out,
+              Lookahead ahead) {
+  const Index stride = out.size * out.states;
+  const auto block = [&](Allowed from, Allowed to) {
+    return simd::Strided(matrix + from.first * stride + to.first, stride);
+  };
+  if (in.states * out.states < kSharedFrom) {
+    for (int row = 0; row < count; ++row) {
+      const Allowed from = in[row], to = out[row];
+      simd::multiply<false>(1, from.count, to.count, simd::Strided(from.numbers, 0),
+                            block(from, to), simd::Strided(to.numbers, 0));
+    }
     return;
   }
-  for (Word left = ~Word{0} >> (64 - count); left != 0;) {
-    const int leader = __builtin_ctzll(left);
-    int alike[65] = {}, found = 0;
+  for (Word pending = ~Word{0} >> (kBatchRows - count); pending != 0;) {
+    const int leader = __builtin_ctzll(pending);
+    Word alike = 0;
     for (int row = leader; row < count; ++row) {
-      alike[found] = row;
-      found += ((own.cell(row) ^ own.cell(leader)) | (parent.cell(row) ^ parent.cell(leader))) == 0;
+      const bool same = in.cells[row] == in.cells[leader] && out.cells[row] == out.cells[leader];
+      alike |= Word{same} << row;
     }
-    for (int i = 0; i < found; ++i) left ^= Word{1} << alike[i];
-    int i = 0;
-    for (; i + kTeam <= found; i += kTeam) visit.template operator()<kTeam>(alike + i);
-    for (; i < found; ++i) visit.template operator()<1>(alike + i);
-  }
-}
-
-// out[r] = in[r] * matrix[rows, columns], written in whole vectors.
-template <int Rows>
-TREESKETCH_INLINE void multiply(double* const* in, const double* matrix, Index stride, Allowed rows,
-                                Allowed columns, double* const* out) {
-  simd::multiply<false>(
-      Rows, rows.count, columns.count, [=](Index r) { return in[r]; },
-      simd::Strided(matrix + rows.first * stride + columns.first, stride),
-      [=](Index r) { return out[r]; });
-}
-
-// Room for a team's messages, and for one more vector for each.
-struct Spare {
-  explicit Spare(const SweepBatch& batch) {
-    for (int r = 0; r < kTeam; ++r) {
-      messages[r] = batch.spare + r * (batch.tree.widest + kOverread);
-      priors[r] = batch.spare + (kTeam + r) * (batch.tree.widest + kOverread);
+    pending ^= alike;
+    const double* sources[kBatchRows];
+    double* targets[kBatchRows];
+    Index found = 0;
+    for (; alike != 0; alike &= alike - 1, ++found) {
+      sources[found] = in[__builtin_ctzll(alike)].numbers;
+      targets[found] = out[__builtin_ctzll(alike)].numbers;
     }
+    const Allowed from = in[leader], to = out[leader];
+    simd::multiply<false>(
+        found, from.count, to.count, [&](Index i) { return sources[i]; }, block(from, to),
+        [&](Index i) { return targets[i]; }, ahead);
   }
-
-  double* messages[kTeam];
-  double* priors[kTeam];
-};
-
-template <int Rows>
-TREESKETCH_INLINE void form_messages(const SweepBatch& batch, const LatentNode& node,
-                                     const Column& own, const Column& parent, const int* rows,
-                                     double* const* messages) {
-  double* beliefs[Rows];
-  for (int r = 0; r < Rows; ++r) beliefs[r] = own[rows[r]].belief;
-  multiply<Rows>(beliefs, batch.transposed + node.table, node.height(), own[*rows], parent[*rows],
-                 messages);
 }
 
-// Multiplies a message into a belief, and returns whether any entry is still above kTiny.
-TREESKETCH_INLINE bool absorb(Allowed target, const double* __restrict message) {
-  Index large = 0;
-  for (Index i = 0; i < target.count; ++i) {
-    target.belief[i] *= message[i];
-    large += target.belief[i] > kTiny;
+// The table of the node at `position`, if there is one, to be fetched early.
+Lookahead table_ahead(const SweepBatch& batch, const double* tables, int position) {
+  Lookahead ahead;
+  if (position >= 0 && position < batch.tree.count) {
+    const LatentNode& node = batch.tree.nodes[position];
+    ahead.add(tables + node.table, tables + node.table + node.height() * node.width());
   }
-  return large > 0;
+  return ahead;
 }
 
 // Returns the logarithm of the factor that was taken out.
 double rescale(Allowed target) {
   double largest = 0;
-  for (Index i = 0; i < target.count; ++i) largest = simd::max(largest, target.belief[i]);
+  for (Index i = 0; i < target.count; ++i) largest = simd::max(largest, target.numbers[i]);
   double taken = 0;
   while (largest > 0 && largest <= kTiny) {
     largest /= kTiny;
     taken += kLogTiny;
-    for (Index i = 0; i < target.count; ++i) target.belief[i] /= kTiny;
+    for (Index i = 0; i < target.count; ++i) target.numbers[i] /= kTiny;
   }
   return taken;
+}
+
+// Multiplies `factors` into `target`, or copies them if `is_first`. Returns as rescale does.
+TREESKETCH_INLINE double absorb(Allowed target, const double* factors, bool is_first = false) {
+  double* numbers = target.numbers;
+  Doubles largest_lanes{};
+  Index i = 0;
+  for (; i + kLanes <= target.count; i += kLanes) {
+    const Doubles product = is_first ? load(factors + i) : load(factors + i) * load(numbers + i);
+    store(numbers + i, product);
+    largest_lanes = simd::max(largest_lanes, product);
+  }
+  bool is_large = simd::bits_above(largest_lanes, kTiny) != 0;
+#pragma GCC unroll 1
+  for (; i < target.count; ++i) {
+    numbers[i] = is_first ? factors[i] : factors[i] * numbers[i];
+    is_large |= numbers[i] > kTiny;
+  }
+  return is_large ? 0 : rescale(target);
+}
+
+void absorb_each(int count, const Vectors target, const Vectors factors, bool is_first = false) {
+  for (int row = 0; row < count; ++row) absorb(target[row], factors[row].numbers, is_first);
+}
+
+void copy_each(int count, const Vectors target, const Vectors source) {
+  absorb_each(count, target, source, true);
+}
+
+void set_to_ones(int count, const Vectors target) {
+  for (Index i = 0; i < count * target.stride; ++i) target.data[i] = 1;
+}
+
+TREESKETCH_INLINE double dot(const double* a, const double* b, Index count) {
+  Index i = 0;
+  double total = 0;
+  if (count >= kLanes) {
+    Doubles sums{};
+    for (; i + kLanes <= count; i += kLanes) sums += load(a + i) * load(b + i);
+    total = simd::fold(sums);
+  }
+#pragma GCC unroll 1
+  for (; i < count; ++i) total += a[i] * b[i];
+  return total;
+}
+
+// Sends the node's message to its parent, and keeps what the sweep down will need.
+void send_up(const SweepBatch& batch, int position, double* log_probs) {
+  const LatentNode& node = batch.tree.nodes[position];
+  const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
+  const int count = batch.count;
+  if (node.is_leaf) {
+    set_to_ones(count, own.belief());
+    if (own.places.any_value >= 0) set_to_ones(count, own.any_value());
+  }
+  const bool any_value = parent.places.any_value >= 0;
+  const Vectors message = parent.spare(), belief = parent.belief();
+  multiply(count, own.belief(), batch.transposed + node.table,
+           any_value ? message.for_any_value() : message,
+           table_ahead(batch, batch.transposed, position - 1));
+  if (any_value)
+    absorb_each(count, parent.any_value(), message.for_any_value(), node.is_last_child);
+  if (own.places.later >= 0) copy_each(count, parent.at(own.places.later), belief);
+  if (own.places.message >= 0) copy_each(count, parent.at(own.places.message), message);
+  for (int row = 0; row < count; ++row) {
+    log_probs[row] += absorb(belief[row], message[row].numbers, node.is_last_child);
+  }
+}
+
+// Leaves in the node's spare vectors the probability of each of its states, jointly with all cells
+// outside its subtree.
+void send_down(const SweepBatch& batch, int position) {
+  const LatentNode& node = batch.tree.nodes[position];
+  const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
+  Vectors outside = parent.belief();
+  if (node.parent < 0) {
+    set_to_ones(batch.count, outside);
+  } else if (!node.is_last_child) {
+    outside = parent.at(own.places.later);
+    absorb_each(batch.count, outside, parent.belief());
+  }
+  multiply(batch.count, outside, batch.tables + node.table,
+           own.places.any_value >= 0 ? own.spare().for_any_value() : own.spare(),
+           table_ahead(batch, batch.tables, position + 1));
+}
+
+// The node's distribution, from what is outside its subtree and what is below it.
+void write_distribution(const LatentNode& node, const double* outside, const double* below,
+                        double* distribution) {
+  double total = 0;
+  for (Index value = 0, state = 0; value < node.size; ++value, state += node.states) {
+    total += distribution[value] = dot(outside + state, below + state, node.states);
+  }
+  for (int value = 0; total > 0 && value < node.size; ++value) distribution[value] /= total;
+}
+
+// The mode of the distribution that write_distribution gives.
+Code best_value(const LatentNode& node, const double* outside, const double* below) {
+  Index best = 0;
+  double largest = 0;
+  for (Index value = 0, state = 0; value < node.size; ++value, state += node.states) {
+    const double probability = dot(outside + state, below + state, node.states);
+    if (probability > largest) largest = probability, best = value;
+  }
+  return static_cast<Code>(best);
+}
+
+void fill_node(const SweepBatch& batch, int position) {
+  const LatentNode& node = batch.tree.nodes[position];
+  const Variable own = Variable::of(batch, node);
+  send_down(batch, position);
+  const Vectors outside = own.spare(), belief = own.belief();
+  for (int row = 0; own.places.answer >= 0 && row < batch.count; ++row) {
+    if (own.cells[row] != node.size) continue;
+    own.cells[row] = best_value(node, outside[row].numbers, belief[row].numbers);
+  }
+  if (!node.is_leaf) copy_each(batch.count, belief, outside);
+  if (own.places.refilled >= 0) set_to_ones(batch.count, own.at(own.places.refilled));
+}
+
+// Once a subtree is filled, tells the parent what it now holds.
+void finish_subtree(const SweepBatch& batch, const LatentNode& node) {
+  const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
+  if (own.places.refilled < 0 && own.places.message < 0) return;
+  Vectors message = parent.spare();
+  if (own.places.refilled >= 0) {
+    multiply(batch.count, own.at(own.places.refilled), batch.transposed + node.table, message, {});
+  } else {
+    message = parent.at(own.places.message);
+  }
+  if (!node.is_last_child) absorb_each(batch.count, parent.belief(), message);
+  if (parent.places.refilled >= 0) {
+    absorb_each(batch.count, parent.at(parent.places.refilled), message);
+  }
+}
+
+// The index i < count that `unit`, in [0, 1), picks when each has the weight a[i] * b[i].
+TREESKETCH_INLINE Index pick(const double* a, const double* b, Index count, double unit) {
+  // Whole runs are skipped by their sums, which vectorise.
+  constexpr Index kRun = 16;
+  double remaining = unit * dot(a, b, count);
+  Index i = 0;
+  for (; i + kRun < count; i += kRun) {
+    const double run = dot(a + i, b + i, kRun);
+    if (run > remaining) break;
+    remaining -= run;
+  }
+  const Index end = lesser(i + kRun, count - 1);
+  double passed = 0;
+  for (Index j = i; j < end; ++j) {
+    passed += a[j] * b[j];
+    i += passed <= remaining;
+  }
+  while (i > 0 && a[i] * b[i] == 0) --i;  // Rounding can overshoot the last possible index.
+  return i;
 }
 
 }  // namespace
 
 template <>
 void sweep_up<simd::kLevel>(const SweepBatch& batch, double* log_probs) {
-  const int rows = batch.count;
-  double totals[64];
-  for (int row = 0; row < rows; ++row) totals[row] = 1, log_probs[row] = 0;
-  const Index beliefs = batch.starts[batch.tree.count] * rows;
-  for (Index i = 0; i < beliefs; ++i) batch.beliefs[i] = 1;
-  const Spare spare(batch);
-  for (int i = batch.tree.count - 1; i >= 0; --i) {
-    const LatentNode node = batch.tree.nodes[i];
-    const Column own = own_column(batch, node), parent = parent_column(batch, node, totals);
-    for_each_team(node, own, parent, rows, [&]<int Rows>(const int* team) {
-      form_messages<Rows>(batch, node, own, parent, team, spare.messages);
-      for (int r = 0; r < Rows; ++r) {
-        const Allowed above = parent[team[r]];
-        if (!absorb(above, spare.messages[r])) log_probs[team[r]] += rescale(above);
-      }
-    });
-  }
-  for (int row = 0; row < rows; ++row) log_probs[row] += __builtin_log(totals[row]);
+  for (int row = 0; row < batch.count; ++row) log_probs[row] = 0;
+  for (int i = batch.tree.count - 1; i >= 0; --i) send_up(batch, i, log_probs);
+  const Vectors totals = Variable::above(batch, batch.tree.nodes[0]).belief();
+  for (int row = 0; row < batch.count; ++row) log_probs[row] += __builtin_log(*totals[row].numbers);
 }
 
 template <>
-void sweep_down<simd::kLevel>(const SweepBatch& batch, const std::uint8_t* wanted,
-                              const double* log_probs) {
-  double possible[64] = {};
-  for (int row = 0; row < batch.count; ++row) possible[row] = log_probs[row] > -__builtin_inf();
-  const Spare spare(batch);
+void infer_down<simd::kLevel>(const SweepBatch& batch, Index width, double* out) {
   for (int i = 0; i < batch.tree.count; ++i) {
-    const LatentNode node = batch.tree.nodes[i];
-    if (wanted[node.column] == 0) continue;
-    const Column own = own_column(batch, node), parent = parent_column(batch, node, possible);
-    for_each_team(node, own, parent, batch.count, [&]<int Rows>(const int* team) {
-      const Allowed below = own[*team], above = parent[*team];
-      if (below.count == 1) {
-        for (int r = 0; r < Rows; ++r) *own[team[r]].belief = possible[team[r]];
-        return;
+    const LatentNode& node = batch.tree.nodes[i];
+    const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
+    if (own.places.visited) {
+      send_down(batch, i);
+      const bool every_row = own.places.any_value >= 0;
+      const Vectors outside = own.spare().for_any_value();
+      const Vectors below = every_row ? own.any_value() : own.belief();
+      for (int row = 0; own.places.answer >= 0 && row < batch.count; ++row) {
+        if (!every_row && own.cells[row] != node.size) continue;
+        write_distribution(node, outside[row].numbers, below[row].numbers,
+                           out + row * width + own.places.answer);
       }
-      // The parent's posterior, with this node's own message divided out.
-      form_messages<Rows>(batch, node, own, parent, team, spare.messages);
-      for (int r = 0; r < Rows; ++r) {
-        const double* posterior = parent[team[r]].belief;
-        double* __restrict ratio = spare.messages[r];
-        for (Index s = 0; s < above.count; ++s) {
-          ratio[s] = posterior[s] / simd::max(ratio[s], __DBL_MIN__);
-        }
-      }
-      multiply<Rows>(spare.messages, batch.tables + node.table, node.width(), above, below,
-                     spare.priors);
-      for (int r = 0; r < Rows; ++r) absorb(own[team[r]], spare.priors[r]);
-    });
+      if (!node.is_leaf) copy_each(batch.count, own.belief(), own.spare());
+    }
+    if (own.places.message >= 0) {
+      absorb_each(batch.count, parent.belief(), parent.at(own.places.message));
+    }
+  }
+}
+
+template <>
+void fill_down<simd::kLevel>(const SweepBatch& batch) {
+  const LatentNode* nodes = batch.tree.nodes;
+  for (int i = 0; i < batch.tree.count; ++i) {
+    // The subtrees that end here lie on the way from the previous node up to this one's parent.
+    for (int j = i - 1; j > 0 && nodes[j].column != nodes[i].parent;
+         j = batch.position[nodes[j].parent]) {
+      finish_subtree(batch, nodes[j]);
+    }
+    if (batch.places[nodes[i].column].visited) fill_node(batch, i);
   }
 }
 
 template <>
 void draw_down<simd::kLevel>(const SweepBatch& batch, std::uint64_t seed, Index* slots) {
-  double* cumulative = batch.spare;
   for (int row = 0; row < batch.count; ++row) slots[row] = 0;  // the state of the root's parent
   for (int i = 0; i < batch.tree.count; ++i) {
     const LatentNode node = batch.tree.nodes[i];
-    const Column own = own_column(batch, node);
+    const Variable own = Variable::of(batch, node);
+    const Vectors belief = own.belief();
     const std::uint64_t key = random_bits<Word>(seed, node.column);
+    const Index* above = slots + Index{node.parent_slot()} * kBatchRows;
+    Index* states = slots + Index{node.slot} * kBatchRows;
     for (int row = 0; row < batch.count; ++row) {
-      const Allowed below = own[row];
+      const Allowed below = belief[row];
       Index state = below.first;
       if (below.count > 1) {
-        const Index above = slots[node.parent_slot() * 64 + row];
-        const double* distribution = batch.tables + node.table + above * node.width() + below.first;
-        double total = 0;
-        for (Index s = 0; s < below.count; ++s)
-          cumulative[s] = total += distribution[s] * below.belief[s];
-        const double target = total * random_unit(key, batch.first + row);
-        for (Index s = 0; s + 1 < below.count; ++s) state += cumulative[s] <= target;
+        const double* prior = batch.tables + node.table + above[row] * node.width() + below.first;
+        state += pick(prior, below.numbers, below.count, random_unit(key, batch.first + row));
       }
-      slots[node.slot * 64 + row] = state;
-      batch.cells[node.column * 64 + row] =
-          static_cast<Code>(static_cast<int>(state) / node.states);
+      states[row] = state;
+      own.cells[row] = static_cast<Code>(static_cast<int>(state) / node.states);
     }
   }
 }

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from treesketch import _core
-from treesketch._util.ragged import Floats, Ints, Ragged
+from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.latent.layout import Layout
 from treesketch.latent.network import network_cores
 from treesketch.model import Model
@@ -28,12 +29,30 @@ if TYPE_CHECKING:
 
 
 class LatentTree(Model, kind="latent_tree"):
-    """A tree whose node k holds the column x_k and a hidden state h_k. Every query is exact.
+    """A tree whose node k holds a column x_k and a hidden state h_k.
 
-    `tree` is a networkx tree or an edge list on 0..d-1, hung from `root`. `tables[k]` is
-    P(x_k, h_k | x_parent, h_parent), with the axes (x_parent, h_parent, x_k, h_k); the root's first
-    two have length 1. With one state everywhere this is a tree graphical model.
+    With one state everywhere this is a tree graphical model.
 
+    Parameters
+    ----------
+    tree : networkx.Graph or list of pairs
+        A tree on the columns 0..d-1. A node of a graph that is marked `hidden=True` has no column,
+        and may have any other name.
+    tables : list of arrays, or mapping from node to array
+        For each node, P(x, h | x_parent, h_parent), with the axes (x_parent, h_parent, x, h). The
+        root's first two axes have length 1, and so has the x axis of a hidden node. A list has the
+        columns first, and then the hidden nodes in the order of `tree.nodes`.
+    root : node, default 0
+        The node from which the tree hangs.
+
+    Raises
+    ------
+    ValueError
+        If `tree` is not a tree, or a table has the wrong shape or is not a conditional
+        distribution.
+
+    Examples
+    --------
     >>> first = np.reshape([0.5, 0.5], (1, 1, 2, 1))
     >>> copy = np.reshape([[0.9, 0.1], [0.1, 0.9]], (2, 1, 2, 1))
     >>> LatentTree([(0, 1)], [first, copy]).marginal([1], given={0: 1}).round(2).tolist()
@@ -72,45 +91,72 @@ class LatentTree(Model, kind="latent_tree"):
                 )
         values = Ragged.of_arrays(arrays).values
         layout.check(values, nodes)
-        self._hold(schema, layout, values, None)
+        self._hold(schema, layout, _core.LatentEngine(*layout.native, values), None)
 
     @classmethod
     def _of(
         cls, schema: Schema, layout: Layout, values: Floats, report: Report | None = None
     ) -> Self:
-        """From tables that are known to be sound."""
+        """From flat tables that are known to be sound."""
+        return cls._of_engine(schema, layout, _core.LatentEngine(*layout.native, values), report)
+
+    @classmethod
+    def _of_engine(
+        cls, schema: Schema, layout: Layout, engine: Any, report: Report | None = None
+    ) -> Self:
+        """From any engine with the methods of `_core.LatentEngine`."""
         model = cls.__new__(cls)
-        model._hold(schema, layout, values, report)
+        model._hold(schema, layout, engine, report)
         return model
 
-    def _hold(self, schema: Schema, layout: Layout, values: Floats, report: Report | None) -> None:
+    def _hold(self, schema: Schema, layout: Layout, engine: Any, report: Report | None) -> None:
         super().__init__(schema, report)
         self._layout = layout
-        self._values = values
-        self._values.flags.writeable = False
-        self._engine = _core.LatentEngine(*layout.native, values)
+        self._engine: _core.LatentEngine = engine
+
+    @cached_property
+    def _values(self) -> Floats:
+        """All dense tables in one array, as `_layout` places them."""
+        values = self._engine.tables()
+        values.flags.writeable = False
+        return values
 
     @property
     def tree(self) -> nx.Graph[Column]:
+        """A new graph on the columns, and on any hidden nodes, which are marked `hidden=True`."""
         return self._layout.tree.graph(self.columns)
 
     @property
     def root(self) -> Column:
-        """The column from which the tree hangs, which decides each column's parent."""
+        """The node from which the tree hangs, which decides each node's parent."""
         return self._nodes[self._layout.tree.root]
 
     @property
     def tables(self) -> list[Floats]:
-        """Read-only, in the order of `columns`, with the axes (x_parent, h_parent, x, h)."""
+        """Each node's read-only table, with the axes (x_parent, h_parent, x, h).
+
+        The columns come first, and then the hidden nodes, as in `tree.nodes`.
+        """
         return self._layout.split(self._values)
 
     @property
     def states(self) -> dict[Column, int]:
-        """The number of hidden states beside each column."""
+        """The number of hidden states at each node."""
         return dict(zip(self._nodes, self._layout.states.tolist(), strict=True))
 
     def to_ttns(self) -> TTNS:
-        """The same distribution as a tensor network. Refused where a node's core would be too large."""
+        """Convert to a tensor network with the same distribution.
+
+        Returns
+        -------
+        TTNS
+            A network with non-negative cores, on the same tree.
+
+        Raises
+        ------
+        ValueError
+            If the cores would not fit in memory, as at a node with many neighbours.
+        """
         tree, schema = self._layout.tree, self._schema
         cores = network_cores(self._layout, self._values, self._nodes)
         tensors = read_cores(cores, tree, node_schema(schema, tree), "cores")
@@ -140,8 +186,35 @@ class LatentTree(Model, kind="latent_tree"):
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
         return self._engine.posteriors(self._node_codes(rows), columns)
 
+    def _column_rows(self, codes: _core.Codes) -> Rows:
+        return resized(Rows(codes), len(self.columns))
+
+    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
+        return self._engine.leave_one_out(self._node_codes(rows), columns)
+
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        return resized(Rows(self._engine.complete(self._node_codes(rows), seed)), len(self.columns))
+        return self._column_rows(self._engine.complete(self._node_codes(rows), seed))
+
+    def _fill(self, rows: Rows, columns: Ints) -> Rows:
+        return self._column_rows(self._engine.fill(self._node_codes(rows), columns))
+
+    def _restricted(
+        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
+    ) -> tuple[Self, float]:
+        starts = starts_of(self._layout.sizes)
+        every_weight = np.ones(starts[-1])
+        for k, own in weights.items():
+            every_weight[starts[k] : starts[k + 1]] = own
+        engine, log_probability = self._engine.restricted(every_weight)
+        return self._of_engine(self._schema, self._layout, engine), log_probability
+
+    def _mode(self, row: Rows) -> Rows:
+        if self._layout.states.max() > 1:
+            return super()._mode(row)
+        cells = zip(row.codes.unpack()[:, 0].tolist(), self._schema.sizes.tolist(), strict=True)
+        known = {k: np.arange(n) == code for k, (code, n) in enumerate(cells) if code < n}
+        best = _core.max_product(*self._layout.native, self._restricted(known, {})[0]._values)
+        return self._column_rows(_core.Codes(self._layout.sizes, best[:, None]))
 
     def _state(self) -> State:
         states = self._layout.states.astype(np.int32)

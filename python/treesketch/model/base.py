@@ -76,13 +76,13 @@ class Model(ABC):
             parts.append(self._posteriors(without, np.array([k])))
         return np.concatenate(parts, axis=1)
 
-    def _fill(self, rows: Rows) -> Rows:
+    def _fill(self, rows: Rows, columns: Ints) -> Rows:
         """The rows, none impossible, with each missing code at its mode given those filled before.
 
         Gaussian columns are left as they are. This version makes one query for each column.
         """
         sizes, codes = self._schema.sizes, rows.codes.unpack()
-        for k in np.intersect1d(self._discrete_positions(), np.flatnonzero(rows.codes.has_missing)):
+        for k in np.intersect1d(columns, np.flatnonzero(rows.codes.has_missing)):
             holes = np.flatnonzero(codes[k] == sizes[k])
             codes[k, holes] = self._posteriors(rows.take(holes), np.array([k])).argmax(axis=1)
             rows = rows._replace(codes=_core.Codes(sizes, codes))
@@ -90,7 +90,7 @@ class Model(ABC):
 
     def _mode(self, row: Rows) -> Rows:
         """The most probable completion of one possible row. This version approximates it."""
-        return self._fill(row)
+        return self._fill(row, self._discrete_positions())
 
     @abstractmethod
     def _state(self) -> storage.State:
