@@ -118,8 +118,8 @@ def test_a_hub_of_thousands_of_columns_does_not_underflow(tie):
     assert counts.sum() == pytest.approx(70 * width, rel=1e-4)
 
 
-def test_circuits_belong_to_their_trainer():
+def test_circuits_are_refused_by_a_trainer_of_another_shape():
     rng = np.random.default_rng(4)
     first, second = (make_trainer(random_latent_tree(rng, *SHAPES[0])) for _ in range(2))
-    with pytest.raises(ValueError, match="another trainer"):
+    with pytest.raises(ValueError, match="another shape"):
         second.score(first.compile(random_codes(rng, SHAPES[0][0], 10, 0), None, 64))

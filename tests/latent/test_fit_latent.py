@@ -11,6 +11,7 @@ from treesketch import _core
 from treesketch._util.jobs import Jobs
 from treesketch._util.runtime import using_threads
 from treesketch.latent import budget
+from treesketch.model import held_out
 
 
 def clusters(count, seed, width=10, size=2):
@@ -97,7 +98,7 @@ def test_many_categories_back_off(size):
 
 
 def test_rows_beyond_the_sample_are_counted_in_a_full_pass(monkeypatch):
-    monkeypatch.setattr(budget, "_SAMPLE_ROWS", (1000, 1000))
+    monkeypatch.setattr(held_out, "_SAMPLE_ROWS", (1000, 1000))
     rows = clusters(30_000, seed=1)[0]
     whole, part = (ts.fit_latent(table, states=8) for table in (rows, rows[:1000]))
     assert whole.report.held_out_rows == 100
@@ -106,7 +107,7 @@ def test_rows_beyond_the_sample_are_counted_in_a_full_pass(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["memory map", "dask"])
 def test_streamed_rows_fit_as_well_as_rows_in_memory(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(budget, "_SAMPLE_ROWS", (4000, 4000))
+    monkeypatch.setattr(budget, "_EM_ROWS", (4000, 4000))
     rows = clusters(20_000, seed=1)[0]
     np.save(tmp_path / "rows.npy", rows)
     table = np.load(tmp_path / "rows.npy", mmap_mode="r")

@@ -6,7 +6,7 @@ import pytest
 
 import treesketch as ts
 from latent_reference import dense_distribution, random_latent_tree
-from treesketch.latent import fit
+from treesketch.latent import dense
 
 
 def ring_rows(count, width, seed, flip=0.12):
@@ -23,7 +23,7 @@ def ring_rows(count, width, seed, flip=0.12):
 @pytest.mark.parametrize("states", [None, 2])
 def test_a_ring_is_closed_given_only_the_path(all_pairs, states, monkeypatch):
     if not all_pairs:
-        monkeypatch.setattr(fit, "_MOST_PAIRED_FEATURES", 0)
+        monkeypatch.setattr(dense, "_MOST_PAIRED_FEATURES", 0)
     rows, (test, best) = ring_rows(4000, 30, seed=0)[0], ring_rows(10_000, 30, seed=2)
     model = ts.fit_latent(rows, nx.path_graph(30), states)
     assert best - model.log_prob(test).mean() < 0.03

@@ -1,53 +1,99 @@
-"""Fitting the tree graphical model: a latent tree with one state."""
+"""Fitting the tree graphical model: a latent tree whose columns have one state."""
 
 from typing import Any
 
-from treesketch._util.arguments import Seed, fit_generator, real_number
-from treesketch._util.runtime import using_threads
+from treesketch._util.arguments import Seed, real_number
+from treesketch._util.docstrings import with_shared_keywords
+from treesketch.latent.dense import DenseFit
 from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
-from treesketch.model.report import Report, Stopwatch
+from treesketch.model.fitting import FitInput, fitting
 from treesketch.structure.chow_liu import learn_tree
 from treesketch.structure.tree import Tree
-from treesketch.structure.tree_model import conditionals, edge_counts
-from treesketch.table import Categories, read_dataset
+from treesketch.structure.tree_model import tree_tables
+from treesketch.table import Categories, Continuous, Missing
 
 
+@with_shared_keywords
 def fit_graphical(
     data: Any,
     tree: Any = None,
-    smoothing: float = 1.0,
+    smoothing: float | None = None,
     *,
     categories: Categories = None,
+    continuous: Continuous = None,
+    missing: Missing = "unobserved",
     counts: Any = None,
     weights: Any = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> LatentTree:
-    """The graphical model on `tree`, or on the Chow-Liu tree.
+    """Fit the graphical model on a tree, in which each column depends on its parent alone.
 
-    `smoothing` is added to every count of a column with its parent; 0 gives maximum likelihood. A
-    row with missing cells counts for the pairs that it has. Nothing here is random, so `seed`
-    changes nothing.
+    The tables are counted. Missing cells and hidden nodes are summed out by EM.
 
+    Parameters
+    ----------
+    {data}
+    tree : networkx graph or list of pairs, optional
+        A tree on the columns, and on any nodes marked ``hidden=True``. By default Chow-Liu's.
+    smoothing : float, optional
+        Added to every count of a column with its parent; 0 gives maximum likelihood. By default
+        each table is smoothed as much as its counts call for, and every column keeps its own
+        frequencies.
+    {fit_keywords}
+
+    Returns
+    -------
+    LatentTree
+        With one state at every column.
+
+    Raises
+    ------
+    ValueError
+        If `tree` is not a tree on the columns, or has hidden nodes and `smoothing` is given.
+
+    Examples
+    --------
     >>> model = fit_graphical([[0, 0], [0, 0], [0, 1], [1, 1]], smoothing=0)
     >>> model.marginal([0, 1]).round(2).tolist()
     [[0.5, 0.25], [0.0, 0.25]]
     """
-    smoothing = real_number("smoothing", smoothing, 0, 1e300, closed=True)
-    fit_generator(seed)
-    watch = Stopwatch()
-    with using_threads(threads):
-        with watch.stage("reading"):
-            dataset = read_dataset(data, categories, counts, weights, progress=progress)
-        schema = dataset.schema
-        with watch.stage("tree"):
+    if smoothing is not None:
+        smoothing = real_number("smoothing", smoothing, 0, 1e300, closed=True)
+    with fitting(
+        data,
+        categories=categories,
+        continuous=continuous,
+        missing=missing,
+        counts=counts,
+        weights=weights,
+        seed=seed,
+        threads=threads,
+        progress=progress,
+    ) as fit:
+        schema = fit.schema
+        with fit.stopwatch.stage("tree"):
             if tree is None:
-                rooted = learn_tree(dataset, progress=progress)
+                rooted = learn_tree(fit.dataset, progress=progress)
             else:
                 rooted = Tree.of_graph(tree, schema)
-        with watch.stage("count"):
-            tables = conditionals(edge_counts(dataset, rooted), rooted, schema.sizes, smoothing)
-    report = Report(rows=dataset.size, smoothing=smoothing, seconds=watch.seconds)
+        if rooted.hidden:
+            return _with_hidden_nodes(fit, rooted, smoothing)
+        with fit.stopwatch.stage("count"):
+            tables = tree_tables(fit.dataset, rooted, smoothing)
+    report = fit.report(smoothing="automatic" if smoothing is None else smoothing)
     return LatentTree._of(schema, Layout.plain(rooted, schema.sizes), tables.values, report)
+
+
+def _with_hidden_nodes(fit: FitInput, tree: Tree, smoothing: float | None) -> LatentTree:
+    if smoothing is not None:
+        raise ValueError(
+            f"smoothing is {smoothing:g}, but tree has hidden nodes, whose tables are not counted. "
+            "Leave smoothing out."
+        )
+    with fit.stopwatch.stage("train"):
+        dense = DenseFit(fit)
+        search = dense.search(tree)
+        return dense.finished(search.with_hidden_nodes(), search.scores)

@@ -14,7 +14,7 @@ _ROW_SUM_TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Layout:
-    """Column k's table is P(x_k, h_k | x_parent, h_parent), and they follow in column order."""
+    """Node k's table is P(x_k, h_k | x_parent, h_parent), and the tables follow in node order."""
 
     tree: Tree
     sizes: Ints
@@ -32,7 +32,7 @@ class Layout:
 
     @cached_property
     def shapes(self) -> Ints:
-        """A line (n_parent, H_parent, n, H) for each column; the root's starts with 1, 1."""
+        """A row (n_parent, H_parent, n, H) for each node; the root's starts with 1, 1."""
         above = [parent_sizes(self.tree, own) for own in (self.sizes, self.states)]
         return np.stack([*above, self.sizes, self.states], axis=1).astype(np.int64)
 
@@ -46,17 +46,20 @@ class Layout:
         return starts_of(self.shapes.prod(axis=1))
 
     def cells_of(self, nodes: Ints) -> Ints:
-        """A line of positions for each of `nodes`, whose tables are of one size."""
+        """A row of positions for each of `nodes`, whose tables are of one size."""
         return self.starts[nodes, None] + np.arange(self.shapes[nodes[0]].prod())
 
     def widened(self, states: Ints) -> "Layout":
-        """With each node's states multiplied up to at most `states`. A leaf has no use for more."""
+        """With each node's states multiplied up to at most `states`.
+
+        A leaf's stay as they are, since no child reads them.
+        """
         is_parent = np.bincount(self.tree.parents + 1, minlength=self.tree.size + 1)[1:] > 0
         copies = np.where(is_parent, np.maximum(states // self.states, 1), 1)
         return Layout(self.tree, self.sizes, self.states * copies)
 
     def split(self, values: Floats) -> list[Floats]:
-        """Views of each column's table."""
+        """Views of each node's table."""
         tables = Ragged(self.starts, values).split()
         return [t.reshape(shape) for t, shape in zip(tables, self.shapes.tolist(), strict=True)]
 
@@ -72,6 +75,6 @@ class Layout:
         if not sound.all():
             column = columns[np.repeat(np.arange(self.tree.size), heights)[sound.argmin()]]
             raise ValueError(
-                f"the table of column {column!r} is not a conditional distribution: its entries must be "
-                "non-negative, and sum to 1 over the last two axes."
+                f"the table of column {column!r} is not a conditional distribution: its "
+                "entries must be non-negative, and sum to 1 over the last two axes."
             )

@@ -1,137 +1,219 @@
-"""Fitting one tree: try each start, and let the held-out rows choose."""
+"""The candidates on one tree: the tree model, counted loops, and EM from each start."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from treesketch._util.jobs import Jobs
 from treesketch._util.ragged import Array, Floats, Ints
-from treesketch.latent.loop_start import loop_starts
-from treesketch.latent.starts import Tables, sticky_start, tree_start
-from treesketch.latent.training import Learner, Shrinkage
-from treesketch.table import Dataset, InMemory, Rows
+from treesketch.latent.budget import Budget
+from treesketch.latent.copies import Copies
+from treesketch.latent.loop_start import CarriedColumns, strongest, unexplained
+from treesketch.latent.race import FIRST_CUT, race
+from treesketch.latent.starts import Tables, independent_start, sticky_start, tree_start
+from treesketch.latent.training import Batches, Learner, Run, Shrinkage, Trained, expected_counts
+from treesketch.model.fitting import FitInput
+from treesketch.structure.hidden import over_nodes, resized
+from treesketch.structure.missed_pairs import MissedPairs, missed_pairs
+from treesketch.structure.tree import Tree
+from treesketch.table import InMemory
 
 _MOST_ROUNDS = 8
-_MOST_EPOCHS = 100
-# EM is also run from the sketch where counting alone won this share of what EM won.
-_PROMISING = 0.7
-_NEGLIGIBLE = 2.0  # nats, over all held-out rows together
-_FREE = Shrinkage(strength=0.2, tie=0.0)
+# A table with at most this many possible rows can be counted whole.
+_MOST_JOINT_CELLS = 256
+# EM is also run from the sketch where counting alone gained this share of what EM has so far.
+_PROMISING = 0.8
 _TIED = Shrinkage(strength=1.0, tie=16.0)
+# A pair of columns that would gain fewer nats than this, over all rows, may be noise.
+_NOTABLE_GAIN = 30.0
+# Where counting explains every pair, EM must first win a short trial with few states. Below this
+# range of cells the trial would save little, and above it the pairs are evidence enough.
+_TRIAL_CELLS = 2**16, 2**23
+_TRIAL_STATES = 4
+_MOST_TESTED_CATEGORIES = 64  # `missed_pairs` skips larger columns.
 
 
-class Candidate(NamedTuple):
+class Found(NamedTuple):
+    """Tables that have seen the training rows only."""
+
     name: str
     tables: Tables
-    #: Of the held-out rows: each one's log-probability, and the mean.
+    parameters: int
+    #: Of each held-out row's codes.
     log_probs: Floats
-    score: float
-    #: Where EM ran: what makes tables from counts, and the counts.
-    learner: Learner | None = None
-    counts: Floats | None = None
+    #: Makes the tables with all rows of the dataset in their counts.
+    refit: Callable[[], Tables]
+    #: The held-out log-likelihood after each epoch, if EM ran.
     history: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True)
 class Search:
-    """`information` is that of every pair of columns, where there are few enough to have it."""
+    """`information` gives that of every pair of columns, or None if they are too many."""
 
-    training: InMemory
-    held_out: Rows
-    information: Array | None
-    jobs: Jobs
-    progress: bool | None
-
-    def candidates(
-        self, base: Tables, states: Ints, generator: np.random.Generator
-    ) -> list[Candidate]:
-        """The tree model `base`, then what the starts make of it within `states`."""
-        plain = self._scored("tree", base)
-        if base.layout.widened(states).states.max() == 1:
-            return [plain]
-        counted = self._counted(plain, states, generator)
-        blind = tree_start(self.training, base.layout.tree, independent=True)
-        first, second = generator.spawn(2)
-        trained = self.jobs.run(
-            [
-                partial(self._trained, "sticky", base, base, states, _FREE, first),
-                partial(self._trained, "tied", blind, blind, states, _TIED, second),
-            ]
-        )
-        leader = max(candidate.score for candidate in trained)
-        if counted and counted[-1].score - plain.score >= _PROMISING * (leader - plain.score):
-            start = _seed_among(counted, leader, states).tables
-            trained.append(self._trained("combined", start, base, states, _FREE, generator))
-        return [plain, *counted[-1:], *trained]
-
-    def choose(self, candidates: list[Candidate]) -> Candidate:
-        """The smallest model whose score is within one standard error of the best."""
-        best = max(candidates, key=lambda candidate: candidate.score)
-        mass = self.held_out.mass
-
-        def is_close(candidate: Candidate) -> bool:
-            gap = best.score - candidate.score
-            variance = self.held_out.mean((best.log_probs - candidate.log_probs - gap) ** 2)
-            return gap * mass <= max(math.sqrt(variance * mass), _NEGLIGIBLE)
-
-        return min(filter(is_close, candidates), key=lambda c: (len(c.tables.values), -c.score))
-
-    def _scored(self, name: str, tables: Tables) -> Candidate:
-        log_probs = tables.engine().log_prob(self.held_out.codes)
-        return Candidate(name, tables, log_probs, self.held_out.mean(log_probs))
-
-    def _counted(
-        self, plain: Candidate, states: Ints, generator: np.random.Generator
-    ) -> list[Candidate]:
-        """The starts from the sketch, for as long as each is better than the last."""
-        found = [plain]
-        starts = loop_starts(self.training, plain.tables, self.information, states, generator)
-        for tables in islice(starts, _MOST_ROUNDS):
-            candidate = self._scored("sketch", tables)
-            if candidate.score <= found[-1].score:
-                break
-            found.append(candidate)
-        return found[1:]
-
-    def _trained(
+    def __init__(
         self,
-        name: str,
-        start: Tables,
-        base: Tables,
-        states: Ints,
-        shrinkage: Shrinkage,
+        fit: FitInput,
+        tree: Tree,
+        information: Callable[[], Array | None],
+        budget: Budget,
+        jobs: Jobs,
         generator: np.random.Generator,
-    ) -> Candidate:
+    ) -> None:
+        self._split, self._tree, self._information = fit.split, tree, information
+        self._budget, self._jobs, self._generator = budget, jobs, generator
+        self._progress = fit.progress if budget.trees == 1 else False
+        self._dataset = over_nodes(fit.dataset, tree)
+        self._training = InMemory(self._dataset.schema, resized(fit.split.training.rows, tree.size))
+        self._held_out = resized(fit.split.held_out, tree.size)
+        base = tree_start(self._training, tree)
+        refit = partial(tree_start, self._dataset, tree)
+        self.plain = self._scored("tree", base, len(base.values), refit)
+        #: The mean held-out log-likelihood of everything tried, dropped runs included.
+        self.scores = {"tree": self._score(self.plain)}
+        self._loops: list[Found] = []
+        self._pairs_are_explained = False
+
+    @cached_property
+    def missed(self) -> MissedPairs:
+        return missed_pairs(self._training.schema, self._training.rows, self._tree)
+
+    def automatic(self) -> list[Found]:
+        """The tree model, the best counted models, and EM's winner, all within the budget."""
+        if not self._split.can_judge:
+            return [self.plain]
+        counted, trained = (self._default_states(trained=flag) for flag in (False, True))
+        found = [self.plain, *self._close_loops(counted), *self._count_whole_rows()]
+        if self._has_room(trained) and self._em_may_pay(trained):
+            found.append(self._train(trained))
+        return found
+
+    def with_states(self, states: Ints) -> Found:
+        """The model that EM makes with these numbers of states, whatever the budget."""
+        if not self._has_room(states):
+            return self.plain
+        self._close_loops(states)
+        return self._train(states)
+
+    def with_hidden_nodes(self) -> Found:
+        """The model in which only the hidden nodes have states."""
+        is_hidden = np.arange(self._tree.size) >= self._tree.width
+        return self.with_states(np.where(is_hidden, self._default_states(trained=True), 1))
+
+    def _default_states(self, *, trained: bool) -> Ints:
+        return self._budget.states(self.plain.tables.layout, self._training.mass, trained=trained)
+
+    def _has_room(self, states: Ints) -> bool:
+        """Whether any node has a use for `states`. Raises if they would not fit in memory."""
+        layout = self.plain.tables.layout.widened(states)
+        if layout.states.max() == 1:
+            return False
+        self._budget.require_room(layout, self._training.size)
+        return True
+
+    def _close_loops(self, states: Ints) -> list[Found]:
+        """The best counted model, if any: each round closes the loops that the last left open."""
+        sizes, best = self._training.schema.sizes, self.plain
+        carried = CarriedColumns(self._tree, sizes)
+        loops = strongest(self.missed, self._training.mass, self._tree.size)
+        while len(self._loops) < _MOST_ROUNDS and carried.add_loops(loops, states):
+            found = self._counted("sketch", carried.copies())
+            if self._score(found) <= self._score(best):
+                break
+            self._loops.append(best := found)
+            self.scores["sketch"] = self._score(best)
+            if (information := self._information()) is None:
+                break
+            loops = unexplained(self._split.training, best.tables, information, self._generator)
+        self._pairs_are_explained = sizes.max() <= _MOST_TESTED_CATEGORIES and all(
+            gain < _NOTABLE_GAIN for gain, _, _ in loops
+        )
+        return self._loops[-1:]
+
+    def _count_whole_rows(self) -> list[Found]:
+        """The joint distribution of a narrow table, which shows dependence that no pair does."""
+        sizes = self._training.schema.sizes
+        if (sizes > 1).sum() < 3 or np.log2(sizes).sum() > math.log2(_MOST_JOINT_CELLS):
+            return []
+        found = self._counted("joint", Copies.of_whole_rows(self._tree, sizes))
+        self.scores["joint"] = self._score(found)
+        return [found]
+
+    def _em_may_pay(self, states: Ints) -> bool:
+        """False where the counted models leave nothing for EM to find."""
+        if not self._budget.affords_em(self._tree.size):
+            return False
+        cells = self._training.size * self._tree.size
+        if not self._pairs_are_explained or cells < _TRIAL_CELLS[0]:
+            return True
+        if cells > _TRIAL_CELLS[1]:
+            return False
+        counted = (self._loops or [self.plain])[-1]
+        copies = np.minimum(states, _TRIAL_STATES)
+        trial = self._run("trial", counted.tables, counted.tables.layout.states * copies)
+        trial.advance_to(FIRST_CUT)
+        return max(trial.history) > self._score(counted)
+
+    def _train(self, states: Ints) -> Found:
+        """The winner of a race between the starts, with up to `states` at each node."""
+        independent = independent_start(self._training, self._tree)
+        runs = [
+            self._run("sticky", self.plain.tables, states),
+            self._run("tied", independent, states, tied=True),
+        ]
+        latecomer = partial(self._run_from_loops, states)
+        winner, scores = race(runs, latecomer, self._budget.epochs, self._jobs, self._progress)
+        trained = winner.result()
+        refit = partial(self._refitted, trained)
+        found = self._scored(winner.name, trained.tables, len(trained.counts), refit)
+        self.scores |= scores | {winner.name: self._score(found)}
+        del self._batches
+        return found._replace(history=tuple(winner.history))
+
+    @cached_property
+    def _batches(self) -> Batches:
+        rows = self._training.sample(self._budget.rows(self._tree.size), self._generator)
+        return Batches(rows, self._held_out, self._generator)
+
+    def _run(self, name: str, start: Tables, states: Ints, *, tied: bool = False) -> Run:
+        (generator,) = self._generator.spawn(1)
+        base, shrinkage = (start, _TIED) if tied else (self.plain.tables, Shrinkage())
         learner = Learner(sticky_start(start, states, generator), base.values, shrinkage)
-        epochs = self.jobs.epochs(_MOST_EPOCHS, f"EM, {name}", self.progress)
-        counts, tuned, history = learner.train(self.training.rows, self.held_out, epochs, generator)
-        learner = replace(learner, shrinkage=tuned)
-        candidate = self._scored(name, learner.estimate(counts))
-        return candidate._replace(learner=learner, counts=counts, history=tuple(history))
+        return Run(name, learner, self._batches, generator)
 
+    def _run_from_loops(self, states: Ints, leader: float) -> Run | None:
+        """From the best counted model if it beats the `leader`, else one that leaves EM room."""
+        fitting = [c for c in self._loops if (c.tables.layout.states <= states).all()]
+        plain = self._score(self.plain)
+        if not fitting or self._score(fitting[-1]) - plain < _PROMISING * (leader - plain):
+            return None
+        if self._score(fitting[-1]) <= leader:
+            fitting = [
+                c for c in fitting if (c.tables.layout.states**2 <= states).all()
+            ] or fitting[:1]
+        return self._run("combined", fitting[-1].tables, states)
 
-def _seed_among(counted: list[Candidate], leader: float, states: Ints) -> Candidate:
-    """The best counted start if it beats the `leader`, or else one that leaves EM room to work."""
-    if counted[-1].score > leader:
-        return counted[-1]
-    roomy = [c for c in counted if (c.tables.layout.states**2 <= states).all()]
-    return (roomy or counted[:1])[-1]
+    def _refitted(self, trained: Trained) -> Tables:
+        """One more step of EM, which takes in the rows that were not trained on."""
+        rest, expect = self._split.rest, partial(expected_counts, trained.tables)
+        was_sampled = self._training.size > self._budget.rows(self._tree.size)
+        if self._split.is_whole and not was_sampled:
+            return trained.tables
+        if rest is None or was_sampled:
+            return trained.learner.estimate(self._dataset.total(expect))
+        return trained.learner.estimate(trained.counts + expect(resized(rest, self._tree.size)))
 
+    def _counted(self, name: str, copies: Copies) -> Found:
+        tables = copies.counted(self._training)
+        return self._scored(name, tables, copies.parameters, partial(copies.fitted, self._dataset))
 
-def refitted(chosen: Candidate, base: Tables, dataset: Dataset, unseen: Rows | None) -> Tables:
-    """The chosen model with all of `dataset` behind it.
+    def _scored(
+        self, name: str, tables: Tables, parameters: int, refit: Callable[[], Tables]
+    ) -> Found:
+        log_probs = tables.engine().log_prob(self._held_out.codes)
+        return Found(name, tables, parameters, log_probs, refit)
 
-    `unseen` holds the rows that were not trained on, or is None if it takes a pass to find them.
-    """
-    if chosen.name == "tree":
-        return tree_start(dataset, base.layout.tree)
-    expect = Learner(chosen.tables, base.values, _FREE)
-    if chosen.counts is None or unseen is None:
-        counts = dataset.total(expect)
-    else:
-        counts = chosen.counts + expect(unseen)
-    return (chosen.learner or expect).estimate(counts)
+    def _score(self, found: Found) -> float:
+        return self._split.score(found.log_probs)

@@ -5,18 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch import _core
-from treesketch._util.ragged import Floats, Ints, starts_of
+from treesketch._util.ragged import Floats, Ints
 from treesketch.latent.layout import Layout
+from treesketch.structure.counting import pair_tables
 from treesketch.structure.tree import Tree
-from treesketch.structure.tree_model import edge_counts, parent_sizes
+from treesketch.structure.tree_model import parent_sizes, tree_tables
 from treesketch.table import Dataset
 
+# How often a node starts in its parent's copy: higher is a mixture, lower finds no global cause.
 _STAY = 0.9
+# Enough to break the symmetry between copies, and little enough to keep what the start knows.
 _NOISE = 0.15
-_LENT_COUNTS = 2.0 ** np.arange(14)
 
 
 class Tables(NamedTuple):
+    """A latent tree's parameters, before they are given a schema and a report."""
+
     layout: Layout
     values: Floats
 
@@ -24,46 +28,20 @@ class Tables(NamedTuple):
         return _core.LatentEngine(*self.layout.native, self.values)
 
 
-def backed_off(counts: Floats, heights: Ints, widths: Ints) -> Floats:
-    """Conditional distributions from consecutive tables of counts.
-
-    A table's rows lean on its `pooled` distribution with the number of counts that best predicts each count
-    from the others. That stays sound with hundreds of categories, where adding one would not.
-    """
-    fallback = pooled(counts, heights, widths)
-    row_widths = np.repeat(widths, heights)
-    totals = np.repeat(np.add.reduceat(counts, starts_of(row_widths)[:-1]), row_widths)
-    table = np.repeat(np.arange(len(widths)), heights * widths)
-    seen = np.flatnonzero(counts)
-    own = np.minimum(counts[seen], 1.0)
-    others, rest, share = counts[seen] - own, totals[seen] - own, fallback[seen]
-    scores = [
-        np.bincount(
-            table[seen], counts[seen] * np.log((others + lent * share) / (rest + lent)), len(widths)
-        )
-        for lent in _LENT_COUNTS
-    ]
-    lent = _LENT_COUNTS[np.argmax(scores, axis=0)][table]
-    distributions: Floats = (counts + lent * fallback) / (totals + lent)
-    return distributions
+def tree_start(dataset: Dataset, tree: Tree) -> Tables:
+    """The tree graphical model."""
+    return Tables(Layout.plain(tree, dataset.schema.sizes), tree_tables(dataset, tree).values)
 
 
-def pooled(counts: Floats, heights: Ints, widths: Ints) -> Floats:
-    """Consecutive tables of counts, with every row replaced by the smoothed distribution of their sum."""
-    row_widths = np.repeat(widths, heights)
-    shifts = np.repeat(starts_of(widths)[:-1], heights) - starts_of(row_widths)[:-1]
-    outcome = np.arange(len(counts)) + np.repeat(shifts, row_widths)
-    seen = np.bincount(outcome, counts) + 0.5
-    distributions: Floats = seen / np.repeat(np.add.reduceat(seen, starts_of(widths)[:-1]), widths)
-    return distributions[outcome]
-
-
-def tree_start(dataset: Dataset, tree: Tree, *, independent: bool = False) -> Tables:
-    """The tree model, or with `independent` the one whose columns ignore their parents."""
+def independent_start(dataset: Dataset, tree: Tree) -> Tables:
+    """Tables on `tree` in which every column ignores its parent."""
     sizes = dataset.schema.sizes
-    estimate = pooled if independent else backed_off
-    distributions = estimate(edge_counts(dataset, tree).values, parent_sizes(tree, sizes), sizes)
-    return Tables(Layout.plain(tree, sizes), distributions)
+    counts = pair_tables(dataset, np.full(tree.size, -1), np.arange(tree.size))
+    margins = _core.smoothed_conditionals(counts, sizes)
+    layout = Layout.plain(tree, sizes)
+    node = np.repeat(np.arange(tree.size), np.diff(layout.starts))
+    value = (np.arange(len(node)) - layout.starts[node]) % sizes[node]
+    return Tables(layout, margins[counts.starts[node] + value])
 
 
 def sticky_start(start: Tables, states: Ints, generator: np.random.Generator) -> Tables:

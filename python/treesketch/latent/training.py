@@ -1,8 +1,7 @@
 """Mini-batch EM with early stopping."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,11 +12,12 @@ from treesketch._util.ragged import Floats
 from treesketch.latent.starts import Tables
 from treesketch.table import Rows
 
+# A batch's share in the running counts. It is halved whenever progress stalls.
 _FIRST_RATE = 0.6
 _RATE_CUTS = 2
-_PATIENCE = 2  # epochs without progress before a cut
-_PROGRESS = 1e-4  # the least gain that counts, relative to the log-likelihood
-_FALLS = 3  # in a row, which end the run
+_PATIENCE = 2  # Epochs without progress before a cut.
+_PROGRESS = 1e-4  # The least gain that counts, relative to the log-likelihood.
+_FALLS = 3  # So many falls in a row end the run.
 _MOST_DOUBLINGS = 5
 _FEWEST_STEPS = 6
 
@@ -25,98 +25,144 @@ _FEWEST_STEPS = 6
 class Shrinkage(NamedTuple):
     """How the M-step smooths; see cpp/latent/em.hpp. A `tie` of 0 leaves the tables untied."""
 
-    strength: float
-    tie: float
-
-
-class Trained(NamedTuple):
-    """The best epoch's counts, their best smoothing, and each epoch's held-out log-likelihood."""
-
-    counts: Floats
-    shrinkage: Shrinkage
-    history: list[float]
+    strength: float = 0.2
+    tie: float = 0.0
 
 
 @dataclass(frozen=True)
 class Learner:
-    """EM from `start`, which is also the prior. `base` holds the tree model's tables."""
+    """EM's two steps from `start`, which is also the prior. `base` is the tree model's tables."""
 
     start: Tables
     base: Floats
     shrinkage: Shrinkage
 
-    def _trainer(self) -> _core.LatentTrainer:
+    def trainer(self) -> _core.LatentTrainer:
         trainer = _core.LatentTrainer(*self.start.layout.native, self.start.values, self.base)
         trainer.shrink(*self.shrinkage)
         return trainer
 
-    def __call__(self, rows: Rows) -> Floats:
-        """The E-step under `start`: expected counts, which add over blocks of rows."""
-        return self._trainer().expect(rows.codes, rows.weights)
-
     def estimate(self, counts: Floats) -> Tables:
         """The M-step."""
-        trainer = self._trainer()
+        trainer = self.trainer()
         trainer.maximise(counts)
         return self.start._replace(values=trainer.tables())
 
-    def train(
-        self, rows: Rows, held_out: Rows, epochs: Iterable[int], generator: np.random.Generator
-    ) -> Trained:
-        """Run until the held-out likelihood stops rising.
 
-        Each batch is scored with counts that mostly come from the last few batches, and so not from
-        itself, which slows overfitting. The model averages the counts over about an epoch.
-        """
-        trainer = self._trainer()
-        rows = _shuffled(rows, generator)
-        rows_each, per_step = _batch_shape(rows.size, len(self.base) / rows.codes.sizes.size)
-        circuits = trainer.compile(rows.codes, rows.weights, rows_each)
-        tests = trainer.compile(held_out.codes, held_out.weights, rows_each)
-        per_step = min(per_step, len(circuits))
-        steps = max(len(circuits) // per_step, _FEWEST_STEPS)
-        passes = math.ceil(steps * per_step / len(circuits))
+def expected_counts(tables: Tables, rows: Rows) -> Floats:
+    """The E-step, whose counts add over blocks of rows."""
+    layout = tables.layout
+    base = np.ones(layout.shapes[:, ::2].prod(axis=1).sum())  # Only the M-step reads it.
+    trainer = _core.LatentTrainer(*layout.native, tables.values, base)
+    return trainer.expect(rows.codes, rows.weights)
 
-        history: list[float] = []
-        rate, stalled = _FIRST_RATE, 0
-        for epoch in epochs:
-            order = np.concatenate([generator.permutation(len(circuits)) for _ in range(passes)])
-            # The first steps are plain means, so that the counts do not start from zero.
-            mean = 1 / (epoch * steps + np.arange(1, steps + 1))
-            scale = np.full(steps, len(circuits) / per_step)
-            sizes = np.column_stack([scale, np.maximum(mean, rate), np.maximum(mean, 1 / steps)])
-            trainer.take_steps(circuits, order[: steps * per_step].reshape(steps, -1), sizes)
 
-            score, best = trainer.score(tests) / held_out.mass, max(history, default=-math.inf)
-            history.append(score)
+class Batches:
+    """Training and held-out rows, compiled once for all runs with the same numbers of states."""
+
+    def __init__(self, rows: Rows, held_out: Rows, generator: np.random.Generator) -> None:
+        self._rows, self.held_out = _shuffled(rows, generator), held_out
+        self._compiled: dict[bytes, tuple[_core.Circuits, _core.Circuits, int]] = {}
+
+    def compiled(
+        self, learner: Learner, trainer: _core.LatentTrainer
+    ) -> tuple[_core.Circuits, _core.Circuits, int]:
+        """The circuits to train on, those to score, and how many make a step."""
+        layout = learner.start.layout
+        key = layout.states.astype(np.int64).tobytes()
+        if key not in self._compiled:
+            each, per_step = _batch_shape(self._rows.size, len(learner.base) / layout.tree.size)
+            circuits, tests = (
+                trainer.compile(rows.codes, rows.weights, each)
+                for rows in (self._rows, self.held_out)
+            )
+            self._compiled[key] = circuits, tests, min(per_step, len(circuits))
+        return self._compiled[key]
+
+
+class Trained(NamedTuple):
+    """A run's best counts, the learner that smooths them best, and the tables that they make."""
+
+    learner: Learner
+    counts: Floats
+    tables: Tables
+
+
+class Run:
+    """EM from one start, an epoch at a time, until the held-out likelihood stops rising.
+
+    Each batch is scored with counts that mostly come from the last few batches, and so not from
+    itself, which slows overfitting. The model averages the counts over about an epoch.
+    """
+
+    def __init__(
+        self, name: str, learner: Learner, batches: Batches, generator: np.random.Generator
+    ) -> None:
+        self.name = name
+        #: The held-out log-likelihood after each epoch.
+        self.history: list[float] = []
+        self._learner, self._generator = learner, generator
+        self._trainer = learner.trainer()
+        self._circuits, self._tests, self._per_step = batches.compiled(learner, self._trainer)
+        self._held_out_mass = batches.held_out.mass
+        self._stalls = 0
+
+    @property
+    def is_finished(self) -> bool:
+        recent = self.history[-_FALLS - 1 :]
+        is_overfitting = len(recent) > _FALLS and bool((np.diff(recent) < 0).all())
+        return is_overfitting or self._stalls >= _PATIENCE * (_RATE_CUTS + 1)
+
+    def advance_to(self, epochs: int) -> None:
+        while len(self.history) < epochs and not self.is_finished:
+            self._take_steps()
+            score = self._trainer.score(self._tests) / self._held_out_mass
+            best = max(self.history, default=-math.inf)
+            self.history.append(score)
             if score > best:
-                trainer.keep()
-            if score - best <= _PROGRESS * abs(score):
-                stalled += 1
-                rate = _FIRST_RATE / 2 ** (stalled // _PATIENCE)
-            is_overfitting = len(history) > _FALLS and (np.diff(history[-_FALLS - 1 :]) < 0).all()
-            if stalled == _PATIENCE * (_RATE_CUTS + 1) or is_overfitting:
-                break
+                self._trainer.keep()
+            self._stalls += score - best <= _PROGRESS * abs(score)
+
+    def result(self) -> Trained:
+        """The best epoch's model. This ends the run."""
+        trainer = self._trainer
         trainer.restore()
-        return Trained(trainer.kept_counts(), _tuned(trainer, tests, self.shrinkage), history)
+        learner = replace(self._learner, shrinkage=self._best_shrinkage())
+        counts = trainer.kept_counts()
+        trainer.shrink(*learner.shrinkage)
+        trainer.maximise(counts)
+        return Trained(learner, counts, learner.start._replace(values=trainer.tables()))
 
+    def _take_steps(self) -> None:
+        count, per_step = len(self._circuits), self._per_step
+        steps = max(count // per_step, _FEWEST_STEPS)
+        passes = math.ceil(steps * per_step / count)
+        order = np.concatenate([self._generator.permutation(count) for _ in range(passes)])
+        # The first steps are plain means, so that the counts do not start from zero.
+        mean = 1 / (len(self.history) * steps + np.arange(1, steps + 1))
+        rate = _FIRST_RATE / 2 ** (self._stalls // _PATIENCE)
+        scale = np.full(steps, count / per_step)
+        sizes = np.column_stack([scale, np.maximum(mean, rate), np.maximum(mean, 1 / steps)])
+        picks = order[: steps * per_step].reshape(steps, -1)
+        self._trainer.take_steps(self._circuits, picks, sizes)
 
-def _tuned(trainer: _core.LatentTrainer, tests: _core.Circuits, shrinkage: Shrinkage) -> Shrinkage:
-    """Double or halve each setting for as long as the held-out rows prefer it."""
+    def _best_shrinkage(self) -> Shrinkage:
+        """Double or halve each setting for as long as the held-out rows prefer it."""
 
-    @cache
-    def score(settings: Shrinkage) -> float:
-        trainer.shrink(*settings)
-        return trainer.score(tests)
+        @cache
+        def score(settings: Shrinkage) -> float:
+            self._trainer.shrink(*settings)
+            return self._trainer.score(self._tests)
 
-    for name in shrinkage._fields:
-        for factor in (2.0, 0.5):
-            for _ in range(_MOST_DOUBLINGS):
-                other = shrinkage._replace(**{name: getattr(shrinkage, name) * factor})
-                if score(other) <= score(shrinkage):
-                    break
-                shrinkage = other
-    return shrinkage
+        shrinkage = self._learner.shrinkage
+        for name in shrinkage._fields:
+            for factor in (2.0, 0.5):
+                for _ in range(_MOST_DOUBLINGS):
+                    other = shrinkage._replace(**{name: getattr(shrinkage, name) * factor})
+                    if score(other) <= score(shrinkage):
+                        break
+                    shrinkage = other
+        return shrinkage
 
 
 def _shuffled(rows: Rows, generator: np.random.Generator) -> Rows:

@@ -1,4 +1,4 @@
-"""Kruskal's maximum spanning tree on a dense matrix, with a cap on each node's degree."""
+"""Kruskal's maximum spanning tree, with a cap on each node's degree."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -28,7 +28,19 @@ class _Forest:
         """Each node's component, and whether it has room for an edge."""
         return np.array(self._component), np.array(self.room) > 0
 
-    def join(self, pairs: Iterable[tuple[int, int]]) -> None:
+    def join_heaviest(self, first: Ints, second: Ints, weights: Array) -> None:
+        """Offer the pairs in order of falling weight, filtering each batch as whole arrays."""
+        order = np.argsort(-weights, kind="stable")
+        step = max(_FILTERED_PAIRS, 2 * len(self.room))
+        for start in range(0, len(order), step):
+            a, b = first[order[start : start + step]], second[order[start : start + step]]
+            if start:
+                component, has_room = self.snapshot()
+                joinable = (component[a] != component[b]) & has_room[a] & has_room[b]
+                a, b = a[joinable], b[joinable]
+            self._join(zip(a.tolist(), b.tolist(), strict=True))
+
+    def _join(self, pairs: Iterable[tuple[int, int]]) -> None:
         """Add each pair in turn, unless it closes a cycle or exceeds a cap."""
         component, members, room = self._component, self._members, self.room
         for a, b in pairs:
@@ -47,7 +59,7 @@ class _Forest:
 
     def join_end_to_end(self) -> None:
         ends = [[node for node in nodes if self.room[node]] for nodes in self._members if nodes]
-        self.join((first[-1], second[0]) for first, second in pairwise(ends))
+        self._join((first[-1], second[0]) for first, second in pairwise(ends))
 
 
 def maximum_spanning_tree(weights: Array, caps: Ints) -> list[tuple[int, int]]:
@@ -57,20 +69,21 @@ def maximum_spanning_tree(weights: Array, caps: Ints) -> list[tuple[int, int]]:
     weight, and only those that can still be joined are sorted.
     """
     forest = _Forest(caps)
-    step = max(_FILTERED_PAIRS, 2 * len(weights))
     for least in _band_floors(weights):
         if forest.is_tree:
             return forest.edges
         first, second = _joinable_pairs(weights, least, *forest.snapshot())
-        order = np.argsort(-weights[first, second], kind="stable")
-        for start in range(0, len(order), step):
-            a, b = first[order[start : start + step]], second[order[start : start + step]]
-            if start:
-                component, has_room = forest.snapshot()
-                joinable = (component[a] != component[b]) & has_room[a] & has_room[b]
-                a, b = a[joinable], b[joinable]
-            forest.join(zip(a.tolist(), b.tolist(), strict=True))
+        forest.join_heaviest(first, second, weights[first, second])
     forest.join_end_to_end()  # What is left has no weight.
+    return forest.edges
+
+
+def spanning_tree_among(
+    size: int, first: Ints, second: Ints, weights: Array
+) -> list[tuple[int, int]]:
+    """The maximum spanning tree of a connected graph, given as weighted pairs."""
+    forest = _Forest(np.full(size, size))
+    forest.join_heaviest(first, second, weights)
     return forest.edges
 
 
@@ -95,8 +108,8 @@ def _joinable_pairs(
     pairs = []
     for start in range(0, len(nodes), step):
         block = nodes[start : start + step]
-        line, b = np.divmod(np.flatnonzero(weights[block] >= least), len(weights))
-        a = block[line]
+        row, b = np.divmod(np.flatnonzero(weights[block] >= least), len(weights))
+        a = block[row]
         kept = (component[a] != component[b]) & has_room[b] & ((a < b) | in_largest[b])
         pairs.append(np.stack([a[kept], b[kept]]))
     first, second = np.concatenate(pairs, axis=1)

@@ -52,7 +52,7 @@ class SketchContext:
 
     def guard(self, counts: Ragged) -> Guard:
         sizes = self.schema.sizes
-        return Guard(self.tree, sizes, conditionals(counts, self.tree, sizes).values)
+        return Guard(self.tree, sizes, conditionals(counts, self.tree, sizes, 1.0).values)
 
     def model(self, solution: Solution, guard: Guard, **findings: Any) -> TTNS:
         findings |= solution.findings(self.tree, self.schema)

@@ -1,4 +1,4 @@
-"""Markov random fields as exact tensor networks: ground truth and exact samplers for studies."""
+"""Discrete Markov random fields as exact tensor networks."""
 
 import itertools
 import math
@@ -16,8 +16,6 @@ from treesketch.structure.tree import Tree, edge_list
 from treesketch.table import Labels, Schema
 from treesketch.table.labels import MAX_CATEGORIES, in_order
 from treesketch.ttns import TTNS
-
-__all__ = ["clock", "ising", "pairwise"]
 
 _SMALL_CORE = 2**11
 

@@ -1,0 +1,90 @@
+"""Latent trees with dense tables, as candidates for the fits that choose among models."""
+
+from functools import partial
+
+import numpy as np
+
+from treesketch._util.jobs import Jobs
+from treesketch._util.ragged import Array
+from treesketch.latent.budget import Budget
+from treesketch.latent.model import LatentTree
+from treesketch.latent.search import Found, Search
+from treesketch.latent.starts import tree_start
+from treesketch.model.candidate import Candidate
+from treesketch.model.fitting import FitInput
+from treesketch.structure.blurred_trees import BlurredTrees
+from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.tree import Tree
+
+# The sketch's later rounds compare all pairs of columns, which must then be few.
+_MOST_PAIRED_FEATURES = 8192
+
+
+class DenseFit:
+    """What the `trees` trees of one fit share: rows, a budget, and the columns' mutual information.
+
+    Several threads may ask for candidates at once, each with its own generator.
+    """
+
+    def __init__(
+        self, fit: FitInput, effort: float = 1.0, trees: int = 1, jobs: Jobs | None = None
+    ) -> None:
+        self.fit, self._budget, self._jobs = fit, Budget(effort, trees), jobs or Jobs()
+        self._is_narrow = fit.schema.sizes.sum() <= _MOST_PAIRED_FEATURES
+        self._information: Array | None = None
+        self._chow_liu: Tree | None = None
+
+    def learn_trees(self, root: int = 0) -> list[Tree]:
+        """Chow-Liu's tree of the training rows, and then blurred ones, to make up the number."""
+        with self.fit.stopwatch.stage("tree"):
+            information = pair_information(self.fit.split.training, self.fit.progress)
+            self._information = information if self._is_narrow else None
+            best = self._chow_liu = best_tree(information, root=root)
+            if self._budget.trees == 1:
+                return [best]
+            blurred = BlurredTrees(information, best)
+            return [best, *map(blurred.draw, self.fit.generator.spawn(self._budget.trees - 1))]
+
+    def candidates(
+        self, tree: Tree, states: int | None = None, generator: np.random.Generator | None = None
+    ) -> list[Candidate]:
+        """The tree model, the best counted models, and the winner of EM's race, where each ran.
+
+        Whoever asks for a number of `states` gets only the model that was trained with them.
+        """
+        search = self.search(tree, generator)
+        if states is None:
+            return [self.candidate(search, found) for found in search.automatic()]
+        return [self.candidate(search, search.with_states(np.full(tree.size, states)))]
+
+    def search(self, tree: Tree, generator: np.random.Generator | None = None) -> Search:
+        generator = generator or self.fit.generator
+        return Search(self.fit, tree, self._pair_information, self._budget, self._jobs, generator)
+
+    def candidate(self, search: Search, found: Found) -> Candidate:
+        finish = partial(self.finished, found, search.scores)
+        return Candidate(found.name, found.log_probs, found.parameters, finish)
+
+    def finished(self, found: Found, scores: dict[str, float]) -> LatentTree:
+        """The model with all rows in its counts. `scores` are those of everything tried."""
+        fit, tree = self.fit, found.tables.layout.tree
+        if found.name == "tree" and tree is self._chow_liu and fit.split.rest is not None:
+            # Nothing else rests on this tree, so it too can have the held-out rows.
+            tree = best_tree(pair_information(fit.dataset, progress=False), root=tree.root)
+            tables = tree_start(fit.dataset, tree)
+        else:
+            tables = found.refit()
+        report = fit.report(
+            start=found.name,
+            states=int(tables.layout.states.max()),
+            held_out_log_likelihood=scores[found.name],
+            candidates=scores,
+            history=list(found.history or [scores[found.name]]),
+            held_out_rows=fit.split.held_out.size,
+        )
+        return LatentTree._of(fit.schema, *tables, report)
+
+    def _pair_information(self) -> Array | None:
+        if self._information is None and self._is_narrow:
+            self._information = pair_information(self.fit.split.training, progress=False)
+        return self._information
