@@ -72,4 +72,13 @@ auto without_gil(Work work) {
   return work();
 }
 
+// A new array, which fill(its data) writes without the GIL.
+template <class Fill>
+Array<double> new_array(const std::vector<Index>& shape, Fill fill) {
+  Array<double> result(shape);
+  double* out = result.mutable_data();
+  without_gil([&] { fill(out); });
+  return result;
+}
+
 }  // namespace treesketch
