@@ -6,9 +6,14 @@
 namespace treesketch {
 
 void register_runtime(py::module_& module) {
-  set_interrupt_check([] {
-    const py::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  module.def("set_stop_check", [](py::function check) {
+    static py::handle held;  // Never released: statics outlive the interpreter.
+    held = check.release();
+    set_interrupt_check([] {
+      const py::gil_scoped_acquire locked;
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      held();
+    });
   });
   module.def("preorder",
              [](const Array<int>& parents) { return to_array(Tree(as_vector(parents)).order); });

@@ -7,14 +7,16 @@
 namespace treesketch {
 
 // Threads for the calling thread's next loops: its own request, else OpenMP's number within the
-// process's cap. Always 1 in a forked child, inside a loop, and without OpenMP.
+// process's cap. Without a request it is 1 in a forked child and without OpenMP. Inside a loop it
+// is always 1.
 int thread_count();
 // Returns the previous request; 0 is none.
 int request_threads(int threads);
 void cap_threads(int threads);
 
-// `check` throws to abandon the work in hand. Loops call it between tasks, a few times a second,
-// from the thread that entered the core; long serial work calls poll_interrupt() itself.
+// `check` throws to abandon the work in hand. poll_interrupt() calls it a few times a second on the
+// thread that entered the core, and throws on a loop's other threads once that one has. Loops poll
+// between tasks; a task or serial work that can take long polls itself.
 void set_interrupt_check(void (*check)());
 void poll_interrupt();
 
