@@ -39,7 +39,13 @@ endif()
 
 add_library(engine STATIC ${sources})
 target_link_libraries(engine PUBLIC settings)
+find_package(Threads REQUIRED)
+target_link_libraries(engine PRIVATE Threads::Threads)
 if(TREESKETCH_OPENMP)
+  if(APPLE)
+    # Apple's compiler has no OpenMP library, and Homebrew keeps its own off the search path.
+    list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+  endif()
   find_package(OpenMP COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)
     target_link_libraries(engine PRIVATE OpenMP::OpenMP_CXX)
@@ -56,7 +62,10 @@ function(add_kernel_level level)
 endfunction()
 
 add_kernel_level(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# Ask the compiler, as the sources do: systems spell the processor's name in several ways.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" TREESKETCH_X86_64)
+if(TREESKETCH_X86_64)
   set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
   add_kernel_level(avx2 ${avx2})
   add_kernel_level(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi

@@ -120,17 +120,9 @@ TREESKETCH_INLINE std::uint64_t lane_bits(Longs lanes) {
 #endif
 }
 
-// Adds the lanes pairwise, which is a shorter chain than that of `sum`.
 template <class V>
-TREESKETCH_INLINE double fold(V values) {
-  if constexpr (sizeof(V) == 2 * sizeof(double)) {
-    return values[0] + values[1];
-  } else {
-    using Half = Vector<double, sizeof(V) / sizeof(double) / 2>;
-    Half halves[2];
-    store(halves, values);
-    return fold(halves[0] + halves[1]);
-  }
+TREESKETCH_INLINE auto fold(V lanes) {
+  return sum(lanes);
 }
 
 template <int Distance, class V, int... Lane>

@@ -1,5 +1,6 @@
 // Vector types and the few operations that the compilers' vector extensions lack. Only
-// *_kernels.cpp files include this: everything here has internal linkage and one level's width.
+// *_kernels.cpp files include this header and those built on it: everything in them has internal
+// linkage, and the vector width of one instruction level.
 #pragma once
 
 #ifdef __x86_64__
@@ -14,7 +15,11 @@ namespace {
 
 inline constexpr Level kLevel = Level::TREESKETCH_LEVEL;
 inline constexpr int kBytes = kLevel == Level::avx512 ? 64 : kLevel == Level::avx2 ? 32 : 16;
+#ifdef __x86_64__
 inline constexpr int kRegisters = kLevel == Level::avx512 ? 32 : 16;
+#else
+inline constexpr int kRegisters = 32;
+#endif
 
 template <class T>
 inline constexpr int kLanes = kBytes / sizeof(T);
@@ -59,11 +64,18 @@ template <class V>
 TREESKETCH_INLINE V min(V a, V b) {
   return a < b ? a : b;
 }
+// Adds the lanes pairwise, which keeps the chain of additions short.
 template <class V>
-TREESKETCH_INLINE auto sum(V value) {
-  auto total = value[0];
-  for (unsigned i = 1; i < sizeof value / sizeof total; ++i) total += value[i];
-  return total;
+TREESKETCH_INLINE auto sum(V lanes) {
+  using T = decltype(lanes[0] + lanes[1]);
+  if constexpr (sizeof(V) == 2 * sizeof(T)) {
+    return lanes[0] + lanes[1];
+  } else {
+    static_assert(sizeof lanes[0] == sizeof(T), "narrow integers would overflow");
+    Vector<T, sizeof(V) / sizeof(T) / 2> halves[2];
+    store(halves, lanes);
+    return sum(halves[0] + halves[1]);
+  }
 }
 
 // 0, 1, 2, ...
