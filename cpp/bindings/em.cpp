@@ -9,14 +9,6 @@
 namespace treesketch {
 namespace {
 
-// One number for each entry of the trainer's tables, which fill(out) writes without the GIL.
-template <class Fill>
-Array<double> per_entry(const LatentTrainer& trainer, Fill fill) {
-  std::vector<double> values(trainer.shape().entries);
-  without_gil([&] { fill(values.data()); });
-  return to_array(std::move(values));
-}
-
 // Rows compiled for trainers of one shape.
 struct Circuits {
   std::span<const Circuit> used_by(const LatentTrainer& trainer) const {
@@ -67,7 +59,8 @@ double take_steps(LatentTrainer& trainer, const Circuits& compiled, const Array<
 
 Array<double> expect(LatentTrainer& trainer, const Codes& codes, const Weights& weights) {
   const double* per_row = row_weights(weights, codes.rows());
-  return per_entry(trainer, [&](double* out) { trainer.expect(codes, per_row, out); });
+  return new_array({trainer.shape().entries},
+                   [&](double* out) { trainer.expect(codes, per_row, out); });
 }
 
 void register_tree_model(py::module_& module) {
@@ -124,7 +117,8 @@ void register_em(py::module_& module) {
       .def("shrink", &LatentTrainer::shrink)
       .def("kept_counts",
            [](const LatentTrainer& trainer) {
-             return per_entry(trainer, [&](double* out) { trainer.kept_counts(out); });
+             return new_array({trainer.shape().entries},
+                              [&](double* out) { trainer.kept_counts(out); });
            })
       .def("expect", &expect)
       .def("maximise",
@@ -132,7 +126,7 @@ void register_em(py::module_& module) {
              without_gil([&] { trainer.maximise(as_span(counts)); });
            })
       .def("tables", [](const LatentTrainer& trainer) {
-        return per_entry(trainer, [&](double* out) { trainer.tables(out); });
+        return new_array({trainer.shape().entries}, [&](double* out) { trainer.tables(out); });
       });
 }
 

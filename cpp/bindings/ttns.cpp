@@ -3,17 +3,6 @@
 #include "ttns/engine.hpp"
 
 namespace treesketch {
-namespace {
-
-template <class Fill>
-Array<double> per_row(const Codes& codes, Index width, Fill fill) {
-  Array<double> out({codes.rows(), width});
-  double* values = out.mutable_data();
-  without_gil([&] { fill(values); });
-  return out;
-}
-
-}  // namespace
 
 void register_ttns(py::module_& module) {
   py::class_<TtnsEngine>(module, "TtnsEngine")
@@ -21,28 +10,30 @@ void register_ttns(py::module_& module) {
         return without_gil([&] { return std::make_unique<TtnsEngine>(cores, as_span(guard)); });
       }))
       .def("evaluate",
-           [](const TtnsEngine& chain, const Codes& codes) {
-             return per_row(codes, 2, [&](double* out) { chain.evaluate(codes, out); });
+           [](const TtnsEngine& engine, const Codes& codes) {
+             return new_array({codes.rows(), 2}, [&](double* out) { engine.evaluate(codes, out); });
            })
       .def("score",
-           [](const TtnsEngine& chain, const Codes& codes, double floor) {
-             return per_row(codes, 2, [&](double* out) { chain.score(codes, floor, out); });
+           [](const TtnsEngine& engine, const Codes& codes, double floor) {
+             return new_array({codes.rows(), 2},
+                              [&](double* out) { engine.score(codes, floor, out); });
            })
       .def("posteriors",
-           [](const TtnsEngine& chain, const Codes& codes, const Array<int>& columns) {
+           [](const TtnsEngine& engine, const Codes& codes, const Array<int>& columns,
+              bool ignores_own_cell) {
              Index width = 0;
              for (const int column : as_span(columns)) width += codes.sizes().at(column);
-             return per_row(codes, width,
-                            [&](double* out) { chain.posteriors(codes, as_span(columns), out); });
+             return new_array({codes.rows(), width}, [&](double* out) {
+               engine.posteriors(codes, as_span(columns), ignores_own_cell, out);
+             });
+           })
+      .def("fill",
+           [](const TtnsEngine& engine, const Codes& codes, double floor,
+              const Array<int>& columns) {
+             return without_gil([&] { return engine.fill(codes, floor, as_span(columns)); });
            })
       .def("complete", &TtnsEngine::complete, py::call_guard<py::gil_scoped_release>());
 
-  module.def("pairwise_cores",
-             [](const Array<int>& parents, const Array<int>& sizes, const Array<int>& ranks,
-                const RaggedArrays<double>& at_parent, const RaggedArrays<double>& at_child) {
-               return pairwise_cores(Tree(as_vector(parents)), as_vector(sizes), as_vector(ranks),
-                                     as_ragged(at_parent), as_ragged(at_child));
-             });
   module.def("inner", [](const Tensors& a, const Tensors& b) {
     Inner result = without_gil([&] { return inner(a, b); });
     return std::pair(result.sign, to_array(std::move(result.log_factors)));

@@ -37,28 +37,6 @@ double take_scale(Matrix& matrix) {
 
 }  // namespace
 
-Tensors pairwise_cores(const Tree& tree, const std::vector<int>& sizes,
-                       const std::vector<int>& ranks, const Ragged<double>& at_parent,
-                       const Ragged<double>& at_child) {
-  Tensors cores(tree, sizes, ranks, ranks);
-  for (int node = 0; node < tree.size(); ++node) {
-    const Index slice = cores.values.length(node) / sizes[node];
-    for (int x = 0; x < sizes[node]; ++x) {
-      double* product = &cores.values[node][x * slice];
-      product[0] = node == tree.root() ? at_child[node][x] : 1;
-      Index length = 1;
-      for (const int edge : cores.edges[node]) {
-        const Index rank = ranks[edge];
-        const double* factor = &(edge == node ? at_child : at_parent)[edge][x * rank];
-        for (Index i = length * rank - 1; i >= 0; --i)
-          product[i] = product[i / rank] * factor[i % rank];
-        length *= rank;
-      }
-    }
-  }
-  return cores;
-}
-
 Inner inner(const Tensors& a, const Tensors& b) {
   require_alike(a, b);
   EdgeMaps overlaps(a.size());

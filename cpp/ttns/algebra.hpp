@@ -5,12 +5,6 @@
 
 namespace treesketch {
 
-// The network of Π_w (at_parent[w] * at_child[w]')(x_parent, x_w), each factor having a line for
-// every value of its end. The root's at_child is a factor of its own.
-Tensors pairwise_cores(const Tree& tree, const std::vector<int>& sizes,
-                       const std::vector<int>& ranks, const Ragged<double>& at_parent,
-                       const Ragged<double>& at_child);
-
 // The inner product is sign * exp(sum of log_factors). Each node's factor is what its subtree's
 // contraction grew by there.
 struct Inner {

@@ -44,7 +44,7 @@ TtnsEngine::TtnsEngine(const Tensors& cores, std::span<const double> guard)
       steps_(walk(cores.tree)) {
   if (cores.below != cores.above) throw std::invalid_argument("the ends of an edge differ in rank");
   lay_out(cores);
-  fill(cores, guard);
+  copy_tables(cores, guard);
   plan_.nodes = nodes_.data();
   plan_.order = order_.data();
   plan_.columns = cores.size();
@@ -83,7 +83,7 @@ void TtnsEngine::lay_out(const Tensors& cores) {
   }
 }
 
-void TtnsEngine::fill(const Tensors& cores, std::span<const double> guard) {
+void TtnsEngine::copy_tables(const Tensors& cores, std::span<const double> guard) {
   const auto rank = [&](Index k) { return nodes_[k].down - nodes_[k].up; };
   const auto parent_size = [&](Index k) {
     return nodes_[k].parent < 0 ? 1 : sizes_[nodes_[k].parent];
@@ -147,18 +147,37 @@ void TtnsEngine::score(const Codes& codes, double floor, double* out) const {
   run(codes, {.question = Question::score, .floor = floor, .out = out, .width = 2});
 }
 
-void TtnsEngine::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
+std::vector<Index> TtnsEngine::offsets_of(std::span<const int> columns) const {
   std::vector<Index> offsets(sizes_.size(), -1);
   Index width = 0;
   for (const int column : columns) {
     offsets.at(column) = width;
     width += sizes_[column];
   }
+  offsets.push_back(width);
+  return offsets;
+}
+
+void TtnsEngine::posteriors(const Codes& codes, std::span<const int> columns, bool ignores_own_cell,
+                            double* out) const {
+  const auto offsets = offsets_of(columns);
   run(codes, {.question = Question::posteriors,
               .looks_ahead = true,
+              .ignores_own_cell = ignores_own_cell,
               .out = out,
-              .width = width,
+              .width = offsets.back(),
               .offsets = offsets.data()});
+}
+
+Codes TtnsEngine::fill(const Codes& codes, double floor, std::span<const int> columns) const {
+  const auto offsets = offsets_of(columns);
+  Codes filled(sizes_, codes.rows());
+  run(codes, {.question = Question::draw,
+              .looks_ahead = true,
+              .floor = floor,
+              .offsets = offsets.data(),
+              .drawn = filled.view()});
+  return filled;
 }
 
 Codes TtnsEngine::complete(const Codes& codes, double floor, std::uint64_t seed) const {

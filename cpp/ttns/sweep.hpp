@@ -30,7 +30,7 @@ struct SweepNode {
   const double* guard;
 };
 
-// Entering a node settles its value. Leaving it sends up what its subtree came to.
+// Entering a node fixes its value. Leaving it sends its subtree's message to the parent.
 struct SweepStep {
   int column;
   bool leaves;
@@ -54,11 +54,15 @@ struct SweepTask {
   // Whether observed cells are contracted in before the walk; if not, all ahead is summed out.
   bool looks_ahead = false;
   double floor = 0;
+  // posteriors: whether each column is given only the row's other cells.
+  bool ignores_own_cell = false;
   // evaluate: (sign, log) a row. score: a row's log-probability, then the number of
   // cells where the floor acted. posteriors: `width` numbers a row.
   double* out = nullptr;
   Index width = 0;
-  const Index* offsets = nullptr;  // posteriors: each column's place in a row of `out`, or -1
+  // posteriors: each column's place in a row of `out`, or -1. draw: if not null, holes get their
+  // modes, and later columns are not conditioned on those of the columns at -1.
+  const Index* offsets = nullptr;
   CodesView drawn = {};
   std::uint64_t seed = 0;
 };

@@ -138,7 +138,7 @@ class Sweep {
     } else if (task_.question == Question::score) {
       score(node);
     } else {
-      if (any_missing(node.column)) draw(node);
+      if (any_missing(node.column)) fill_holes(node);
       write_drawn(node);
     }
     // Until a child is left, its siblings see it summed out.
@@ -252,23 +252,46 @@ class Sweep {
     keep_observed(node, beliefs_ + node.belief);
   }
 
-  void draw(const SweepNode& node) {
-    find_conditionals(node);
+  Indices drawn_values(const SweepNode& node) const {
     const Reals total = guarded_total(node);
     const std::uint64_t key = random_bits<Word>(task_.seed, node.column);
-    Indices missing;
+    Indices values{};
     TREESKETCH_EACH(v) {
       const Words bits = random_bits(key, iota<Word>() + Word(row_ + v * kRowsPerVector));
       Doubles left = (Doubles(bits >> 12 | Words(splat(1.0))) - 1) * total[v];
-      Longs value{};
       for (int x = 0; x + 1 < node.size; ++x) {
         left -= max(network_[x][v], task_.floor * tree_[x][v]);
-        value -= left >= 0;
+        values[v] -= left >= 0;
       }
-      missing[v] = values_[node.column][v] == node.size;
-      values_[node.column][v] = missing[v] ? value : values_[node.column][v];
     }
-    condition(node, at_value(node, network_), at_value(node, tree_), missing);
+    return values;
+  }
+
+  Indices likeliest_values(const SweepNode& node) const {
+    Indices values{};
+    Reals best{};
+    for (int x = 0; x < node.size; ++x) {
+      TREESKETCH_EACH(v) {
+        const Doubles guarded = max(network_[x][v], task_.floor * tree_[x][v]);
+        values[v] = guarded > best[v] ? splat<std::int64_t>(x) : values[v];
+        best[v] = max(best[v], guarded);
+      }
+    }
+    return values;
+  }
+
+  void fill_holes(const SweepNode& node) {
+    find_conditionals(node);
+    const bool draws = task_.offsets == nullptr;
+    const Indices chosen = draws ? drawn_values(node) : likeliest_values(node);
+    Indices missing;
+    TREESKETCH_EACH(v) {
+      missing[v] = values_[node.column][v] == node.size;
+      values_[node.column][v] = missing[v] ? chosen[v] : values_[node.column][v];
+    }
+    if (draws || task_.offsets[node.column] >= 0) {
+      condition(node, at_value(node, network_), at_value(node, tree_), missing);
+    }
   }
 
   void write_drawn(const SweepNode& node) const {
@@ -283,7 +306,7 @@ class Sweep {
 
   void write_posterior(const SweepNode& node) {
     weigh_network(node);
-    keep_observed(node, network_);
+    if (!task_.ignores_own_cell) keep_observed(node, network_);
     normalise(network_, node.size);
     each_row([&](double* out, int v, int lane) {
       for (int x = 0; x < node.size; ++x)

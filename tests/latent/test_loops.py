@@ -1,11 +1,11 @@
-"""Loops that only the start from the sketch finds, and the way back to a tensor network."""
+"""Loops that only the start from the sketch finds."""
 
 import networkx as nx
 import numpy as np
 import pytest
 
 import treesketch as ts
-from latent_reference import dense_distribution, random_latent_tree
+from latent_reference import dense_distribution
 from treesketch.latent import dense
 
 
@@ -45,19 +45,3 @@ def test_overlapping_loops_are_closed_across_branches(seed):
     )
     assert model.report.candidates["sketch"] > model.report.candidates["tree"]
     assert (distribution * np.log(distribution / dense_distribution(model))).sum() < 1e-3
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_network_is_the_same_distribution(seed):
-    rng = np.random.default_rng(seed)
-    width = 1 + seed
-    model = random_latent_tree(rng, rng.integers(1, 4, width), rng.integers(1, 4, width), 0.2)
-    network = model.to_ttns()
-    assert nx.utils.edges_equal(network.tree.edges, model.tree.edges)
-    np.testing.assert_allclose(network.to_dense(), dense_distribution(model), atol=1e-15)
-
-
-def test_a_core_with_a_hundred_bonds_is_refused():
-    model = ts.fit_graphical(np.random.default_rng(0).random((50, 101)) < 0.5, nx.star_graph(100))
-    with pytest.raises(ValueError, match=r"column 0 with 100 neighbours.*max_degree"):
-        model.to_ttns()

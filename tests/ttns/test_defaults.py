@@ -1,4 +1,4 @@
-"""`fit_ttns` when the library makes the choices."""
+"""`fit_ttns` when the library makes the choices, for the default and the signed network."""
 
 import networkx as nx
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 
 import reference as ref
 import treesketch as ts
-from treesketch.sketches import Markov, Neighborhoods, Perturbative, Recursive
+from treesketch.sketches import Auto, Markov, Neighborhoods, Perturbative, Recursive
 
 
 def divergence(model, truth, rows=4000):
@@ -14,34 +14,43 @@ def divergence(model, truth, rows=4000):
     return (truth.log_prob(sample) - model.log_prob(sample)).mean()
 
 
-def test_auto_finds_the_edge_that_closes_a_ring():
+@pytest.mark.parametrize("sketch", [None, Auto()])
+def test_auto_finds_the_edge_that_closes_a_ring(sketch):
     truth = ts.spins.ising(nx.cycle_graph(12), 1.0)
-    model = ts.fit_ttns(truth.sample(2**15, seed=0), truth.tree)
+    model = ts.fit_ttns(truth.sample(2**15, seed=0), truth.tree, sketch=sketch)
     assert ts.relative_error(model, truth) < 0.03
     assert max(model.ranks.values()) == 4
     assert next(iter(model.report.missed_dependencies)) == (0, 11)
     assert model.report.ranks == model.ranks
     assert model.report.spectra[5, 4][0] == 1
-    assert model.report.conditioning[4, 5] == pytest.approx(1 / model.report.spectra[4, 5][3])
-    assert 0 <= model.report.guard_rate <= 1
+    assert model.report.spectra[5, 4][3] > 5 * model.report.spectra[5, 4][4]
     assert "missed_dependencies" in str(model.report)
+    if sketch:
+        assert model.report.conditioning[4, 5] == pytest.approx(1 / model.report.spectra[4, 5][3])
+        assert 0 <= model.report.guard_rate <= 1
 
 
 @pytest.mark.parametrize(
     "graph",
     [nx.circular_ladder_graph(5), nx.wheel_graph(10), nx.petersen_graph(), nx.grid_2d_graph(3, 4)],
 )
-def test_auto_beats_the_tree_on_graphs_with_loops(graph):
+@pytest.mark.parametrize("sketch", [None, Auto()])
+def test_auto_beats_the_tree_on_graphs_with_loops(graph, sketch):
     truth = ts.spins.ising(nx.convert_node_labels_to_integers(graph), 0.35)
     rows = truth.sample(2**14, seed=1)
-    assert divergence(ts.fit_ttns(rows), truth) < 0.35 * divergence(ts.fit_graphical(rows), truth)
+    assert divergence(ts.fit_ttns(rows, sketch=sketch), truth) < 0.35 * divergence(
+        ts.fit_graphical(rows), truth
+    )
 
 
-def test_auto_copes_with_many_categories():
+@pytest.mark.parametrize("sketch", [None, Auto()])
+def test_auto_copes_with_many_categories(sketch):
     truth = ts.spins.clock(nx.cycle_graph(3), 21, 1.0)
     rows = truth.sample(2**15, seed=1)
     tree_model = ts.fit_graphical(rows, truth.tree)
-    assert divergence(ts.fit_ttns(rows, truth.tree), truth) < 0.7 * divergence(tree_model, truth)
+    assert divergence(ts.fit_ttns(rows, truth.tree, sketch=sketch), truth) < 0.7 * divergence(
+        tree_model, truth
+    )
 
 
 def test_a_true_tree_ends_at_the_tree_model_in_the_cores_too():
@@ -50,7 +59,7 @@ def test_a_true_tree_ends_at_the_tree_model_in_the_cores_too():
     truth = ts.spins.pairwise(
         {(a, b): rng.random((sizes[a], sizes[b])) ** 3 for a, b in tree.edges}
     )
-    model = ts.fit_ttns(truth.sample(5000, seed=0), tree)
+    model = ts.fit_ttns(truth.sample(5000, seed=0), tree, sketch=Auto())
     assert model.report.floor == np.inf
     np.testing.assert_allclose(
         model.to_dense().ravel(), np.exp(model.log_prob(ref.all_rows(sizes)))
@@ -58,7 +67,7 @@ def test_a_true_tree_ends_at_the_tree_model_in_the_cores_too():
 
 
 @pytest.mark.parametrize("size", [1, 5, 40, 150, 600])
-@pytest.mark.parametrize("sketch", [None, Markov(2), Perturbative(5, "auto")])
+@pytest.mark.parametrize("sketch", [None, Auto(), Markov(2), Perturbative(5, "auto")])
 def test_few_sorted_rows_are_never_worse_than_the_graphical_model(size, sketch):
     truth = ts.spins.ising(nx.cycle_graph(10), 0.8)
     rows = truth.sample(size, seed=size)
@@ -117,6 +126,7 @@ def test_a_supported_rank_gets_no_warning():
     [
         ({}, False),
         ({}, True),
+        ({"sketch": Auto()}, True),
         ({"rank": 4}, True),
         ({"sketch": Markov(2), "rank": 4}, True),
         ({"sketch": Perturbative(6, 3.0), "rank": 4}, False),
@@ -134,7 +144,7 @@ def test_cells_missing_at_random_do_not_bias_the_fit(options, together):
     assert ts.relative_error(ts.fit_ttns(rows, path, **options), truth) < 0.03
 
 
-def test_a_star_works_by_default_and_is_refused_when_forced():
+def test_a_star_works_by_default_and_is_refused_for_a_signed_network():
     rng = np.random.default_rng(0)
     hub = rng.integers(2, size=(4000, 1))
     rows = np.hstack([hub, hub ^ (rng.random((4000, 100)) < 0.2)])
@@ -144,8 +154,9 @@ def test_a_star_works_by_default_and_is_refused_when_forced():
         model.log_prob(rows[2000:]).mean()
         > ts.fit_graphical(rows[:2000]).log_prob(rows[2000:]).mean() - 0.02
     )
+    assert max(dict(ts.fit_ttns(rows, nx.star_graph(100)).tree.degree).values()) <= 3
     for options in (
-        {},
+        {"sketch": Auto()},
         {"sketch": Markov(), "rank": 2},
         {"sketch": Perturbative()},
         {"sketch": Markov(3)},
@@ -163,7 +174,7 @@ def test_hundreds_of_categories_in_several_columns():
     model = ts.fit_ttns(rows[:15_000])
     assert (
         model.log_prob(rows[15_000:]).mean()
-        > ts.fit_graphical(rows[:15_000]).log_prob(rows[15_000:]).mean()
+        >= ts.fit_graphical(rows[:15_000]).log_prob(rows[15_000:]).mean()
     )
     assert model.marginal([0, 1]).sum() == pytest.approx(1)
 

@@ -12,13 +12,11 @@ from numpy.typing import ArrayLike
 from treesketch import _core
 from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.latent.layout import Layout
-from treesketch.latent.network import network_cores
 from treesketch.model import Model
 from treesketch.model.base import family
 from treesketch.model.report import Report
 from treesketch.storage import State, stored
-from treesketch.structure.hidden import node_schema, resized
-from treesketch.structure.node_tensors import read_cores
+from treesketch.structure.hidden import resized
 from treesketch.structure.tree import Tree
 from treesketch.table import Column, Rows, Schema
 
@@ -157,10 +155,7 @@ class LatentTree(Model, kind="latent_tree"):
         ValueError
             If the cores would not fit in memory, as at a node with many neighbours.
         """
-        tree, schema = self._layout.tree, self._schema
-        cores = network_cores(self._layout, self._values, self._nodes)
-        tensors = read_cores(cores, tree, node_schema(schema, tree), "cores")
-        network: TTNS = family("ttns")._of(schema, tree, tensors)
+        network: TTNS = family("ttns")._of_latent_tree(self)
         return network
 
     def __repr__(self) -> str:

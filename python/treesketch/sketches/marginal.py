@@ -24,10 +24,19 @@ from treesketch.structure.node_tensors import require_room
 from treesketch.structure.tree import Tree
 from treesketch.table import Column, Rows, Schema
 
+# The check on a sketch's size refuses far fewer columns than this, so the search may stop here.
+_MOST_SEEN = 256
+
 
 @dataclass(frozen=True)
 class Markov(PaperSketch):
-    """Z_k is the joint distribution of the columns within `radius` of k (equations 32 and 35)."""
+    """The sketch whose Z_k is the joint distribution of the columns near k (equations 32 and 35).
+
+    Parameters
+    ----------
+    radius : int, default 1
+        How far each node sees along the tree. Only columns count, and not hidden nodes.
+    """
 
     radius: int = 1
 
@@ -37,30 +46,41 @@ class Markov(PaperSketch):
     def lay_out(
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> "MarginalFeatures":
-        others = tree.neighbours.values
-        adjacent = AdjacentFeatures(tree, schema, Ragged(np.arange(len(others) + 1), others))
-        if self.radius == 1:
-            return adjacent
-        around = [entries.tolist() for entries in tree.neighbours.split()]
-        sides = []
-        for node, neighbours in enumerate(around):
-            for neighbour in neighbours:
-                reached = [(neighbour, node, 1)]
-                for column, source, distance in reached:
-                    # The size check refuses far fewer columns than this; stop before it is slow.
-                    if distance < self.radius and len(reached) < 256:
-                        reached += [
-                            (k, column, distance + 1) for k in around[column] if k != source
-                        ]
-                sides.append([column for column, _, _ in reached])
-        return MarginalFeatures(tree, schema, Ragged.of_lists(sides))
+        if not tree.hidden:  # This also refuses a node of high degree before the search is slow.
+            others = tree.neighbours.values
+            adjacent = AdjacentFeatures(tree, schema, Ragged(np.arange(len(others) + 1), others))
+            if self.radius == 1:
+                return adjacent
+        return MarginalFeatures(tree, schema, Ragged.of_lists(_within(tree, self.radius)))
+
+
+def _within(tree: Tree, radius: int) -> list[list[int]]:
+    """The columns that each node sees through each of `tree.neighbours`, past any hidden nodes."""
+    around, width = [entries.tolist() for entries in tree.neighbours.split()], tree.width
+    sides = []
+    for node, neighbours in enumerate(around):
+        for neighbour in neighbours:
+            seen, reached = [], [(neighbour, node, 0)]
+            for other, source, passed in reached:
+                if other < width:
+                    seen.append(other)
+                distance = passed + (other < width)
+                if distance < radius and len(seen) < _MOST_SEEN:
+                    reached += [(k, other, distance) for k in around[other] if k != source]
+            sides.append(seen)
+    return sides
 
 
 @dataclass(frozen=True)
 class Neighborhoods(PaperSketch):
-    """Z_k is the joint distribution of k and `nodes[k]`. A column not listed has its neighbours in the tree.
+    """The sketch whose Z_k is the joint distribution of k and the columns listed for it.
 
-    Equation 73, for a ring on a path, is `{k: {max(k - 1, 0), min(k + 1, d - 1), 0, d - 1}}`.
+    Equation 73, for a ring on a path, is ``{k: {max(k - 1, 0), min(k + 1, d - 1), 0, d - 1}}``.
+
+    Parameters
+    ----------
+    nodes : mapping
+        From a node to the columns that it sees. A node that is not listed sees its neighbours.
     """
 
     nodes: Mapping[Any, Iterable[Column]]
@@ -82,9 +102,10 @@ class Neighborhoods(PaperSketch):
         }
         first = np.argsort(tree.order)
         last = first + tree.subtree_sums(np.ones(tree.size))
-        sides = []
+        adjacent, starts, sides = _within(tree, 1), tree.neighbours.starts.tolist(), []
         for node, edges in enumerate(tree.bonds.split()):
-            near = sorted(chosen.get(node, set(tree.neighbours.at(node).tolist())) - {node})
+            usual = set().union(*adjacent[starts[node] : starts[node + 1]])
+            near = sorted(chosen.get(node, usual) - {node})
             for edge in edges.tolist():
                 # The edge to the parent looks away from its subtree; the others look into theirs.
                 sides.append(
@@ -123,12 +144,13 @@ class MarginalFeatures(OnePassFeatures):
         )
 
     def __call__(self, rows: Rows) -> Sums:
+        """Algorithm 2, where each Z_k is a table of counts (equation 32)."""
         return self._nodes(rows), self._edges(rows)
 
     def read(self, sums: Sums) -> tuple[Callable[[], Sketches], EdgeMoments, Projector]:
         distributions, edges = (
-            self._engine(self._nodes, sums[0]),
-            self._engine(self._edges, sums[1]),
+            self._normalised(self._nodes, sums[0]),
+            self._normalised(self._edges, sums[1]),
         )
         sides = self._below, self._above
         nodes = _core.Tensors(self._tree.parents, self._schema.sizes, *sides, distributions.values)
@@ -138,8 +160,8 @@ class MarginalFeatures(OnePassFeatures):
     def _identity(self) -> list[Array]:
         return list(self._nodes.groups)
 
-    def _engine(self, crossings: CountRequest, counts: Floats) -> Ragged:
-        tables = Ragged(crossings.starts(self._schema.sizes), counts)
+    def _normalised(self, request: CountRequest, counts: Floats) -> Ragged:
+        tables = Ragged(request.starts(self._schema.sizes), counts)
         totals = np.add.reduceat(counts, tables.starts[:-1])
         return Ragged(tables.starts, divided(tables, totals, self._schema))
 

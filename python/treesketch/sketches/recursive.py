@@ -29,10 +29,12 @@ _EPSILONS = (0.05, 0.3, 2.0, 12.0)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recursive(PaperSketch):
-    """S and T are the subgraph functions of two networks on the fitted tree (Condition 4).
+    """The sketch whose S and T are the subgraph functions of two networks (Condition 4).
 
-    Each is a list of cores in column order, or a mapping from column to core, with the axes of a
-    `TTNS`'s cores.
+    Parameters
+    ----------
+    left_cores, right_cores : list or mapping of arrays
+        The cores of S and of T on the fitted tree, as a `TTNS` takes them.
     """
 
     left_cores: Sequence[Any] | Mapping[Any, Any]
@@ -52,11 +54,17 @@ class Recursive(PaperSketch):
 
 @dataclass(frozen=True)
 class Perturbative(PaperSketch):
-    """One random network for both sides, with cores 1 + epsilon * uniform noise (equation 36).
+    """The sketch by one random network, with cores 1 + epsilon * uniform noise (equation 36).
 
-    `size` is its rank. Each core is divided by a constant that keeps the sketches of order 1,
-    which changes no model, and `threshold` applies to those. The noise follows the fit's `seed`.
-    `epsilon="auto"` chooses it on held-out rows.
+    Each core is divided by a constant that keeps the sketches of order 1, which changes no model,
+    and `threshold` applies to those. The noise follows the fit's `seed`.
+
+    Parameters
+    ----------
+    size : int, default 20
+        The random network's rank.
+    epsilon : float or "auto", default 0.05
+        The size of the noise. With "auto" it is chosen on held-out rows.
     """
 
     size: int = 20

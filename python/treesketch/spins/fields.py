@@ -11,6 +11,7 @@ from treesketch import _core
 from treesketch._util.arguments import real_number, whole_number
 from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.structure.counting import group_sizes
+from treesketch.structure.hidden import node_schema
 from treesketch.structure.node_tensors import require_room, signed_total, tensor_entries
 from treesketch.structure.tree import Tree, edge_list
 from treesketch.table import Labels, Schema
@@ -23,13 +24,30 @@ Factors = list[tuple[tuple[int, ...], Floats]]
 
 
 def ising(graph: Any, beta: float, tree: Any = None) -> TTNS:
-    """exp(β Σ x_i x_j) over the edges of a graph or edge list, on the labels −1 and 1.
+    """Make the Ising model exp(β Σ x_i x_j), on the labels −1 and 1.
 
-    Edge weights are not read: `pairwise` takes unequal couplings.
+    Parameters
+    ----------
+    graph : networkx graph or list of pairs
+        The coupled pairs. The columns are its sorted nodes. Edge weights are not read: `pairwise`
+        takes unequal couplings.
+    beta : float
+        The coupling β.
+    tree : networkx graph or list of pairs, optional
+        The network's tree. By default a depth-first spanning tree, or a path if that is smaller.
 
-    The columns are the sorted nodes, and samples are int8. `tree` is the network's; by default a
-    depth-first spanning tree, or a path if that is smaller. Ranks grow with the edges that cross.
+    Returns
+    -------
+    TTNS
+        The exact network, whose samples are int8. Ranks grow with the couplings that cross an edge.
 
+    Raises
+    ------
+    ValueError
+        If a core would not fit in memory.
+
+    Examples
+    --------
     >>> ising([(0, 1)], beta=0.5).to_dense().round(3)
     array([[0.366, 0.134],
            [0.134, 0.366]])
@@ -38,7 +56,29 @@ def ising(graph: Any, beta: float, tree: Any = None) -> TTNS:
 
 
 def clock(graph: Any, states: int, beta: float, tree: Any = None) -> TTNS:
-    """exp(β Σ cos(θ_i − θ_j)) with θ = 2πx / states, on the labels 0..states-1. See `ising`."""
+    """Make the clock model exp(β Σ cos(θ_i − θ_j)), with θ = 2πx / states.
+
+    Parameters
+    ----------
+    graph : networkx graph or list of pairs
+        The coupled pairs. The columns are its sorted nodes.
+    states : int
+        The labels are 0..states-1.
+    beta : float
+        The coupling β.
+    tree : networkx graph or list of pairs, optional
+        The network's tree, as for `ising`.
+
+    Returns
+    -------
+    TTNS
+        The exact network.
+
+    Raises
+    ------
+    ValueError
+        If a core would not fit in memory.
+    """
     if whole_number("states", states, 1) > MAX_CATEGORIES:
         raise ValueError(f"states is {states}; the limit is {MAX_CATEGORIES}.")
     angles = 2 * np.pi * np.arange(states) / states
@@ -46,9 +86,25 @@ def clock(graph: Any, states: int, beta: float, tree: Any = None) -> TTNS:
 
 
 def pairwise(potentials: Mapping[Any, Any], tree: Any = None) -> TTNS:
-    """The normalised product of non-negative factors. See `ising` for the columns and `tree`.
+    """Make the normalised product of non-negative factors.
 
-    `potentials` maps a pair (i, j) to its (n_i, n_j) matrix of factors, or a lone (i,) to a vector.
+    Parameters
+    ----------
+    potentials : mapping
+        From a pair (i, j) to its (n_i, n_j) matrix of factors, or from a lone (i,) to a vector. The
+        columns are the sorted nodes.
+    tree : networkx graph or list of pairs, optional
+        The network's tree, as for `ising`.
+
+    Returns
+    -------
+    TTNS
+        The exact network.
+
+    Raises
+    ------
+    ValueError
+        If the factors disagree in size or leave no row possible, or a core would not fit in memory.
     """
     if not isinstance(potentials, Mapping) or not potentials:
         raise TypeError("potentials must be a non-empty mapping from pairs of nodes to matrices.")
@@ -92,11 +148,12 @@ def _network(
     factors = [
         (tuple(schema.position(k, "graph") for k in nodes), factor) for nodes, factor in named
     ]
-    sizes = schema.sizes
-    tree = _narrow_tree(sizes, factors) if graph is None else Tree.of_graph(graph, schema)
+    tree = _narrow_tree(schema.sizes, factors) if graph is None else Tree.of_graph(graph, schema)
+    nodes_schema = node_schema(schema, tree)
+    sizes, size_of = nodes_schema.sizes, nodes_schema.sizes.tolist()
     carried, applied = _route(tree, factors)
     ranks = group_sizes(Ragged.of_lists(carried), sizes)
-    require_room(tree, schema, ranks[tree.bonds.values], "the exact core")
+    require_room(tree, nodes_schema, ranks[tree.bonds.values], "the exact core")
 
     # A regular graph has few distinct cores, so each is built once, on local column numbers.
     built: dict[Any, Floats] = {}
@@ -107,7 +164,7 @@ def _network(
             tuple(local.setdefault(c, len(local)) for c in carried[e]) for e in edges.tolist()
         )
         terms = [(tuple(local[c] for c in nodes), factor) for nodes, factor in applied[k]]
-        shape = tuple(len(labels[column]) for column in local)
+        shape = tuple(size_of[column] for column in local)
         key = shape, bonds, tuple((nodes, id(factor)) for nodes, factor in terms)
         if key not in built:
             built[key] = _core_of(shape, bonds, terms)
@@ -152,7 +209,7 @@ def _route(tree: Tree, factors: Factors) -> tuple[list[list[int]], list[Factors]
     """The columns that each bond carries, and the factors that each core applies.
 
     One end of a factor travels along the tree to the other: the end that has more factors, which
-    then share its journey, or else the earlier.
+    then share its bonds, or else the earlier.
     """
     parents, place = tree.parents.tolist(), np.argsort(tree.order).tolist()
     degrees = np.bincount([k for nodes, _ in factors for k in nodes], minlength=tree.size).tolist()

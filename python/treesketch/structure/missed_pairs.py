@@ -1,16 +1,17 @@
-"""Which columns to carry across each edge: the ends of the dependencies that the tree misses."""
+"""The dependencies that a tree model misses."""
 
 from typing import NamedTuple
 
 from treesketch import _core
-from treesketch._util.ragged import Floats, Ints, Ragged
+from treesketch._util.ragged import Floats, Ints
 from treesketch.structure.tree import Tree
 from treesketch.structure.tree_model import edge_counts
-from treesketch.table import InMemory, Rows, Schema
+from treesketch.table import Column, InMemory, Rows, Schema
 
 # All pairs are tested up to the square root of this many columns; beyond, each column's nearest.
 _TESTS = 2**22
 _LEAST_REACH = 64
+_REPORTED = 10
 
 
 class MissedPairs(NamedTuple):
@@ -22,10 +23,12 @@ class MissedPairs(NamedTuple):
     pairs: Ints
     nats: Floats
 
-    def carried(self, tree: Tree, most: int) -> tuple[Ragged, Ragged]:
-        """For each edge, at most `most` columns below it and above it; its own ends come first."""
-        below, above = _core.carried_columns(tree.parents, self.pairs, most)
-        return Ragged(*below), Ragged(*above)
+    def named(self, columns: tuple[Column, ...]) -> dict[tuple[Column, Column], float]:
+        """The strongest pairs by column name, for a report."""
+        strongest = zip(
+            self.pairs[:_REPORTED].tolist(), self.nats[:_REPORTED].tolist(), strict=True
+        )
+        return {(columns[a], columns[b]): nats for (a, b), nats in strongest}
 
 
 def missed_pairs(schema: Schema, rows: Rows, tree: Tree) -> MissedPairs:

@@ -63,7 +63,7 @@ class Tree:
     def of_graph(cls, graph: Any, schema: Schema, root: Column = None) -> Tree:
         """A networkx graph or an edge list on the schema's columns and any hidden nodes."""
         pairs, width = edge_list(graph), len(schema.columns)
-        hidden = {name: width + i for i, name in enumerate(_hidden_nodes(graph, schema))}
+        hidden = {name: width + i for i, name in enumerate(_hidden_beside(graph, schema))}
 
         def number(node: Column, argument: str = "tree") -> int:
             is_hidden = isinstance(node, Hashable) and node in hidden
@@ -179,9 +179,14 @@ def edge_list(graph: Any, name: str = "tree") -> list[Edge]:
         ) from None
 
 
-def _hidden_nodes(graph: Any, schema: Schema) -> list[Column]:
+def hidden_nodes(graph: Any) -> list[Column]:
+    """The nodes marked `hidden=True`, in the graph's order."""
     flags = graph.nodes(data="hidden") if hasattr(graph, "nodes") else ()
-    hidden = [node for node, flag in flags if flag]
+    return [node for node, flag in flags if flag]
+
+
+def _hidden_beside(graph: Any, schema: Schema) -> list[Column]:
+    hidden = hidden_nodes(graph)
     if taken := set(hidden).intersection(schema.columns):
         raise ValueError(
             f"tree marks {listed(list(taken))} as hidden, but the table has a column of that name. "

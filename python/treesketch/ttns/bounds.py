@@ -64,15 +64,42 @@ def sample_size(
     root: Column = None,
     seed: Seed = None,
 ) -> SampleSize:
-    """Rows of `model` that bring the error within `epsilon`, but for a probability of `delta`.
+    """Bound the rows of `model` that a signed fit needs for a given error (Theorem 30).
 
-    The guarantee is for the raw tensor of `fit_ttns(rows, model.tree, sketch=sketch, rank=ranks)`
+    The guarantee is for the raw tensor of ``fit_ttns(rows, model.tree, sketch=sketch, rank=ranks)``
     with the same `root` and `seed`. It is very loose: use it to compare sketches, not to plan a
-    builder. Nothing is sampled, and the time is linear in the number of columns.
+    survey. Nothing is sampled, and the time is linear in the number of columns.
 
-    The error is the largest over all entries for `norm="max"`; that over the product of the cores'
-    norms for `"scaled"` (equation 55); or half their sum for `"total_variation"` (section 7.4).
+    Parameters
+    ----------
+    model : TTNS or LatentTree
+        The true distribution.
+    sketch : Sketch
+        One of `treesketch.sketches` that is fixed in advance.
+    epsilon : float
+        The error, between 0 and 1.
+    delta : float
+        The probability with which the error may be larger.
+    norm : {"scaled", "max", "total_variation"}, default "scaled"
+        The error is the largest over all entries for "max"; that over the product of the cores'
+        norms for "scaled" (equation 55); or half their sum for "total_variation" (section 7.4).
+    root : column, optional
+        The node that the tree hangs from, by default the first column.
+    seed : int or numpy.random.Generator, optional
+        The source of a perturbative sketch's noise.
 
+    Returns
+    -------
+    SampleSize
+        The number of rows, and the constants that it is made of.
+
+    Raises
+    ------
+    ValueError
+        If the sketch sees too little to recover the model from any number of rows.
+
+    Examples
+    --------
     >>> from treesketch import spins
     >>> bound = sample_size(spins.ising([(0, 1), (1, 2)], 0.5), Markov(), 0.1, 0.05)
     >>> bound.ranks, round(bound.log10_rows)
@@ -87,7 +114,7 @@ def sample_size(
     if norm not in get_args(Norm):
         raise ValueError(f"norm is {norm!r}; pass one of {get_args(Norm)}.")
     epsilon, delta = real_number("epsilon", epsilon, 0, 1), real_number("delta", delta, 0, 1)
-    columns, sizes = network.columns, network._schema.sizes
+    columns, sizes = network._node_schema.columns, network._node_schema.sizes
     tree = Tree.of_graph(network.tree, network._schema, root)
     ranks = network.truncate(tolerance=_MODEL_ROUNDING).ranks
     summed = norm == "total_variation"

@@ -1,4 +1,4 @@
-"""Missing cells for the automatic sketch, by stochastic EM.
+"""Missing cells for the signed network of the automatic sketch, by stochastic EM.
 
 Its features span many columns, so few rows would have them all. The cells are instead drawn from
 the model so far, and the model refitted, until the draws carry the dependencies that it finds.
@@ -13,9 +13,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from treesketch.model import Model
 from treesketch.table import Dataset, Rows, Schema
 from treesketch.table.dataset import Total
-from treesketch.ttns.model import TTNS
 
 Result = TypeVar("Result")
 
@@ -38,7 +38,7 @@ class Completed:
     """A dataset whose missing cells are drawn from a model: the same draws on every pass."""
 
     dataset: Dataset
-    model: TTNS
+    model: Model
     seed: int
 
     @property
@@ -62,7 +62,9 @@ class Completed:
         )
 
 
-def _on_completed(function: Callable[[Rows], Result], model: TTNS, seed: int, rows: Rows) -> Result:
+def _on_completed(
+    function: Callable[[Rows], Result], model: Model, seed: int, rows: Rows
+) -> Result:
     if not rows.codes.any_missing:
         return function(rows)
     # Draws go by row number, so each block needs a stream of its own.

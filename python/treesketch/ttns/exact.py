@@ -41,15 +41,15 @@ def exact_sketches(
 
     `tree` has the model's edges, and any root.
     """
-    left, right = _steps(sketch, tree, model._schema, generator)
+    left, right = _steps(sketch, tree, model._node_schema, generator)
     cores, parents = _normalised_cores(model), tree.parents.tolist()
     around = [neighbours.tolist() for neighbours in tree.neighbours.split()]
     upwards = [(k, parents[k]) for k in tree.order[:0:-1].tolist()]
 
-    def messages(step: Step, journeys: list[tuple[int, int]]) -> dict[tuple[int, int], Floats]:
+    def messages(step: Step, steps_taken: list[tuple[int, int]]) -> dict[tuple[int, int], Floats]:
         """For each (v, k), the features of v's side against the model's bond."""
         sent: dict[tuple[int, int], Floats] = {}
-        for v, k in journeys:
+        for v, k in steps_taken:
             seen = mapped(cores[v], [None if w == k else sent[w, v] for w in around[v]])
             others = [0, *(axis for axis, w in enumerate(around[v], 1) if w != k)]
             sent[v, k] = np.tensordot(step(v, k), seen, (others, others))
@@ -84,7 +84,7 @@ def slice_norms(core: Floats) -> Floats:
 
 def _normalised_cores(model: TTNS) -> list[Floats]:
     """With the total divided out node by node, so that no partial sum leaves the float range."""
-    sign, logs = signed_total(model._cores, model._tree, model._schema.sizes)
+    sign, logs = signed_total(model._cores, model._tree, model._node_schema.sizes)
     if sign <= 0:
         raise ValueError("model's entries do not have a positive sum; pass a probability tensor.")
     return [core * np.exp(-log) for core, log in zip(model.cores, logs, strict=True)]

@@ -2,24 +2,32 @@
 
 import warnings
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from treesketch._util.arguments import Seed, fit_generator, real_number
+from treesketch._util.arguments import Seed, real_number
+from treesketch._util.docstrings import with_shared_keywords
 from treesketch._util.ragged import Ints
-from treesketch._util.runtime import using_threads
-from treesketch.model.report import Stopwatch
+from treesketch.model.fitting import FitInput, fitting
 from treesketch.sketches.auto import Auto, AutoFeatures, Budget
 from treesketch.sketches.base import PaperSketch, Sketch
 from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.hidden import over_nodes
 from treesketch.structure.missed_pairs import missed_pairs
 from treesketch.structure.node_tensors import require_room
 from treesketch.structure.tree import Tree
 from treesketch.structure.tree_model import edge_counts
-from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
+from treesketch.table import (
+    Categories,
+    Column,
+    Continuous,
+    Dataset,
+    Missing,
+)
 from treesketch.ttns.context import SketchContext
-from treesketch.ttns.guard import FIXED_FLOOR
+from treesketch.ttns.default import fit_non_negative
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import CORE_ENTRIES, Rank, read_ranks
 from treesketch.ttns.sketcher import SketchSums
@@ -36,8 +44,11 @@ _EXPLICIT_BUDGET = Budget(16, 8)
 # Enough rows for the covariances behind a warning, which need not be exact.
 _GRAM_ROWS = 2048
 _ROUNDING_MARGIN = 1e-6
+# Missed pairs are sought in a sample of this many cells, or rows if that is more.
+_SAMPLE_CELLS, _LEAST_SAMPLE = 2**25, 2**15
 
 
+@with_shared_keywords
 def fit_ttns(
     data: Any,
     tree: Any = None,
@@ -46,7 +57,10 @@ def fit_ttns(
     sketch: Sketch | None = None,
     rank: Rank = None,
     threshold: float | None = None,
+    valid: Any = None,
     categories: Categories = None,
+    continuous: Continuous = None,
+    missing: Missing = "unobserved",
     counts: Any = None,
     weights: Any = None,
     seed: Seed = None,
@@ -55,44 +69,111 @@ def fit_ttns(
 ) -> TTNS:
     """Fit a tree tensor network by sketching (Tang, Hur, Khoo and Ying).
 
-    `tree` is a networkx tree or an edge list on the columns; by default Chow-Liu's, with at most
-    three neighbours a node. `sketch` is one of `treesketch.sketches`; by default `Auto`.
+    By default the sketch finds what crosses each edge, and a network with non-negative cores is
+    started from it. That is one true distribution, on which all queries agree.
 
-    One of the paper's sketches with `rank` (an int, or a mapping from edge to int) or `threshold`
-    (its δ) is Algorithms 1-3 exactly. With neither, ranks come from whitening and the guard's floor
-    from held-out rows, and the fit ends at the tree graphical model unless the sketch beats it.
+    Naming a `sketch`, `rank` or `threshold` gives the paper's signed network instead. One of the
+    paper's sketches with `rank` or `threshold` is Algorithms 1-3 exactly. A sketch with neither
+    gets its ranks from held-out rows, and ends at the tree graphical model unless it beats that.
 
+    Parameters
+    ----------
+    {data}
+    tree : networkx graph or list of pairs, optional
+        A tree on the columns, and on any nodes marked ``hidden=True``. By default it is learned,
+        with at most three neighbours a node.
+    root : column, optional
+        The node that the tree hangs from, by default the first column.
+    sketch : Sketch, optional
+        One of `treesketch.sketches`. With only a `rank` or `threshold`, it is `Auto`.
+    rank : int or mapping from edge to int, optional
+        The most for each edge.
+    threshold : float, optional
+        Singular values up to this are dropped: the paper's δ.
+    {valid}
+    {fit_keywords}
+
+    Returns
+    -------
+    TTNS
+        Its report has `ranks` and `spectra` by edge.
+
+    Raises
+    ------
+    ValueError
+        If `tree` is not a tree on the columns, or a signed core would not fit in memory.
+
+    Warns
+    -----
+    RankWarning
+        If the data cannot tell a requested rank from noise.
+
+    Examples
+    --------
     >>> rows = np.random.default_rng(0).integers(2, size=(1000, 5))
     >>> fit_ttns(rows).sample(3, seed=0).shape
     (3, 5)
     """
-    sketch = Auto() if sketch is None else sketch
-    if not isinstance(sketch, Auto | PaperSketch):
+    if not isinstance(sketch, Auto | PaperSketch | None):
         raise TypeError(f"sketch is {sketch!r}; pass one such as treesketch.sketches.Markov().")
     if threshold is not None:
         threshold = real_number("threshold", threshold, 0, closed=True)
-    stopwatch = Stopwatch()
-    with using_threads(threads):
-        with stopwatch.stage("reading"):
-            dataset = read_dataset(data, categories, counts, weights, progress=progress)
-        schema = dataset.schema
-        with stopwatch.stage("tree"):
-            if tree is None:
-                start = 0 if root is None else schema.position(root, "root")
-                rooted, uncapped = _learn_trees(dataset, start, progress)
-            else:
-                rooted, uncapped = Tree.of_graph(tree, schema, root), None
-        fitting = SketchContext(schema, rooted, fit_generator(seed), progress, stopwatch)
-        if rank is None and threshold is None:
-            least = np.minimum(2, schema.sizes[rooted.neighbours.values])
-            require_room(rooted, schema, least, "a core of rank 2")
-            return fit_by_selection(fitting, dataset, sketch, uncapped)
-        ranks = read_ranks(rank, rooted, schema, partial=threshold is not None)
-        if isinstance(sketch, Auto):
-            return _fit_auto_at(fitting, dataset, ranks, threshold)
-        if len(variants := sketch.variants()) > 1:
-            return _fit_best_variant(fitting, dataset, variants, ranks, threshold)
-        return _fit_as_published(fitting, dataset, sketch, ranks, threshold)
+    with fitting(
+        data,
+        valid=valid,
+        categories=categories,
+        continuous=continuous,
+        missing=missing,
+        counts=counts,
+        weights=weights,
+        seed=seed,
+        threads=threads,
+        progress=progress,
+    ) as fit:
+        with fit.stopwatch.stage("tree"):
+            given = None if tree is None else Tree.of_graph(tree, fit.schema, root)
+        start = 0 if root is None or given else fit.schema.position(root, "root")
+        if sketch is None and rank is None and threshold is None:
+            return fit_non_negative(fit, given, start)
+        model = _fit_signed(fit, given, start, sketch or Auto(), rank, threshold)
+    model._report = fit.report(**model.report)
+    return model
+
+
+def _fit_signed(
+    fit: FitInput,
+    given: Tree | None,
+    root: int,
+    sketch: Sketch,
+    rank: Rank,
+    threshold: float | None,
+) -> TTNS:
+    with fit.stopwatch.stage("tree"):
+        tree, uncapped = (given, None) if given else _learn_trees(fit.dataset, root, fit.progress)
+    context = SketchContext(fit.schema, tree, fit.generator)
+    if rank is None and threshold is None:
+        least = np.minimum(2, context.schema.sizes[tree.neighbours.values])
+        require_room(tree, context.schema, least, "a core of rank 2")
+        return fit_by_selection(fit, context, sketch, uncapped)
+    ranks = read_ranks(rank, tree, context.schema, partial=threshold is not None)
+    if not isinstance(sketch, PaperSketch):
+        return _fit_auto_at(fit, context, ranks, threshold)
+    with fit.stopwatch.stage("sketching"):
+        sketch = _best_variant(fit, context, sketch.variants(), ranks, threshold)
+        return fit_as_published(context, fit.dataset, sketch, ranks, threshold)
+
+
+def fit_as_published(
+    context: SketchContext,
+    dataset: Dataset,
+    sketch: PaperSketch,
+    ranks: Ints,
+    threshold: float | None,
+) -> TTNS:
+    """Algorithm 1: sum the sketches over the rows, then form and solve equation 21 at each node."""
+    summing = SketchSums(context, sketch, gram_step=min(32, 1 + dataset.size // _GRAM_ROWS))
+    sums = over_nodes(dataset, context.tree).total(summing)
+    return summing.solve(context, sums, dataset.mass, ranks, threshold)
 
 
 def _learn_trees(dataset: Dataset, root: int, progress: bool | None) -> tuple[Tree, Tree | None]:
@@ -110,62 +191,45 @@ def _degree_caps(sizes: Ints) -> Ints:
     return np.where(sizes * bond**3 <= CORE_ENTRIES, 3, 2)
 
 
-def _fit_as_published(
-    fitting: SketchContext,
-    dataset: Dataset,
-    sketch: PaperSketch,
-    ranks: Ints,
-    threshold: float | None,
-) -> TTNS:
-    """Algorithm 1."""
-    with fitting.stopwatch.stage("sketching"):
-        summing = SketchSums(fitting, sketch, gram_step=min(32, 1 + dataset.size // _GRAM_ROWS))
-        sums = dataset.total(summing)
-    return summing.solve(fitting, sums, dataset.mass, ranks, threshold)
-
-
-def _fit_best_variant(
-    fitting: SketchContext,
-    dataset: Dataset,
+def _best_variant(
+    fit: FitInput,
+    context: SketchContext,
     variants: list[PaperSketch],
     ranks: Ints,
     threshold: float | None,
-) -> TTNS:
-    """Algorithm 1 with the variant of a sketch that does best on held-out rows (section 6.4)."""
-    train, held_out = fitting.sample(dataset).split(0.2, fitting.generator)
-
-    def fit(rows: Dataset, variant: PaperSketch) -> TTNS:
-        return _fit_as_published(deepcopy(fitting), rows, variant, ranks, threshold)
+) -> PaperSketch:
+    """The variant of a sketch that does best on held-out rows (section 6.4)."""
+    if len(variants) == 1 or not fit.split.can_judge:
+        return variants[0]
 
     def score(variant: PaperSketch) -> float:
-        return held_out.mean(fit(InMemory(fitting.schema, train), variant)._log_prob(held_out))
+        alike = replace(context, generator=deepcopy(context.generator))
+        model = fit_as_published(alike, fit.split.training, variant, ranks, threshold)
+        return fit.split.score(model._log_prob(fit.split.held_out))
 
     with warnings.catch_warnings(action="ignore", category=RankWarning):
-        best = max(variants, key=score) if train.mass and held_out.mass else variants[0]
-    return fit(dataset, best)
+        return max(variants, key=score)
 
 
 def _fit_auto_at(
-    fitting: SketchContext, dataset: Dataset, ranks: Ints, threshold: float | None
+    fit: FitInput, context: SketchContext, ranks: Ints, threshold: float | None
 ) -> TTNS:
     """The automatic features at given ranks. `threshold` applies to the canonical correlations."""
-    schema, tree, rows = fitting.schema, fitting.tree, dataset.mass
-    with fitting.stopwatch.stage("search"):
-        sample = fitting.sample(dataset)
+    schema, tree, rows = context.schema, context.tree, fit.dataset.mass
+    dataset = over_nodes(fit.dataset, tree)
+    with fit.stopwatch.stage("search"):
+        sample = dataset.sample(max(_LEAST_SAMPLE, _SAMPLE_CELLS // tree.size), fit.generator)
         missed = missed_pairs(schema, sample, tree)
-    with fitting.stopwatch.stage("final fit"):
-        guard = fitting.guard(edge_counts(dataset, tree)).at(FIXED_FLOOR)
-        features = AutoFeatures(tree, schema, missed, _EXPLICIT_BUDGET)
-        moments, project = features.measure(
-            fitting.completed(dataset, fitting.completing_model(sample, missed))
-        )
+    with fit.stopwatch.stage("final fit"):
+        guard = context.guard(edge_counts(dataset, tree))
+        features = AutoFeatures(tree, schema, missed.pairs, _EXPLICIT_BUDGET)
+        completed = context.completed(dataset, context.completing_model(sample, missed))
+        moments, project = features.measure(completed)
         spectra, noise = correlations(moments, rows)
-        ranks = np.minimum(
-            ranks, count_above(spectra, np.maximum(_ROUNDING_MARGIN * noise, threshold or 0))
-        )
+        levels = np.maximum(_ROUNDING_MARGIN * noise, threshold or 0)
+        ranks = np.minimum(ranks, count_above(spectra, levels))
         require_room(tree, schema, ranks[tree.bonds.values], "the core")
         solution = solve_whitened(moments, project, rows, ranks, _ROUNDING_MARGIN)
     warn_of_unsupported(solution.cores.below, moments, rows, tree, schema)
-    return fitting.model(
-        solution, guard, sketch="Auto()", missed_dependencies=fitting.named(missed)
-    )
+    named = missed.named(schema.columns)
+    return context.model(solution, guard, sketch="Auto()", missed_dependencies=named)

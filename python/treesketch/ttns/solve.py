@@ -38,22 +38,25 @@ class Solution(NamedTuple):
         return self._replace(cores=self.cores.slice(0, ranks, ranks))
 
     def findings(self, tree: Tree, schema: Schema) -> dict[str, Any]:
-        starts, values = self.spectra
-        edges, ranks = tree.children, self.cores.below[tree.children]
-        with np.errstate(divide="ignore"):  # A tree model may carry more than its data fill.
-            conditioning = (
-                values[starts[edges]]
-                / values[np.minimum(starts[edges] + ranks, starts[edges + 1]) - 1]
-            )
-        spectra = self.spectra.split()
-        del spectra[tree.root]
-        names = tree.edges(schema.columns)
-        columns = {
-            "ranks": ranks.tolist(),
-            "spectra": spectra,
-            "conditioning": conditioning.tolist(),
-        }
-        return {name: EdgeMap(zip(names, column, strict=True)) for name, column in columns.items()}
+        (starts, values), ranks = self.spectra, self.cores.below
+        with np.errstate(divide="ignore"):
+            conditioning = values[starts[:-1]] / values[starts[:-1] + ranks - 1]
+        return edge_findings(
+            tree,
+            schema,
+            ranks=ranks.tolist(),
+            spectra=self.spectra.split(),
+            conditioning=conditioning.tolist(),
+        )
+
+
+def edge_findings(tree: Tree, schema: Schema, **findings: list[Any]) -> dict[str, Any]:
+    """Report entries by edge, from lists that have a value for each node's edge to its parent."""
+    edges, root = tree.edges(schema.columns), tree.root
+    return {
+        name: EdgeMap(zip(edges, values[:root] + values[root + 1 :], strict=True))
+        for name, values in findings.items()
+    }
 
 
 def count_above(spectra: Ragged, levels: Floats) -> Ints:
