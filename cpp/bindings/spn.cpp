@@ -16,31 +16,47 @@ spn::Table as_table(const Codes& codes, const Array<double>& reals) {
   return {codes, reals.data(), static_cast<int>(reals.shape(0))};
 }
 
-Array<double> like(const Array<double>& reals) {
-  return Array<double>({reals.shape(0), reals.shape(1)});
-}
+// The kinds, links and parameters of a network, which Python has validated.
+using NetworkArrays = std::tuple<Array<std::uint8_t>, RaggedArrays<int>, RaggedArrays<double>>;
 
-// Python has validated the network.
-std::unique_ptr<CompiledSpn> make_circuit(const Array<std::uint8_t>& kinds,
-                                          const RaggedArrays<int>& links,
-                                          const RaggedArrays<double>& parameters,
-                                          const Array<int>& sizes, bool complete_rows) {
+spn::Network as_network(const NetworkArrays& arrays) {
+  const auto& [kinds, links, parameters] = arrays;
   spn::Network network{{}, as_ragged(links), as_ragged(parameters)};
   for (const std::uint8_t kind : as_span(kinds)) network.kinds.push_back(spn::Kind{kind});
+  return network;
+}
+
+std::unique_ptr<CompiledSpn> compile(const NetworkArrays& arrays, const Array<int>& sizes,
+                                     const std::vector<std::pair<double, double>>& bounds,
+                                     bool complete_rows) {
+  spn::Network network = as_network(arrays);
+  std::vector<spn::Interval> ranges;
+  ranges.reserve(bounds.size());
+  for (const auto& [low, high] : bounds) ranges.push_back({low, high});
   return without_gil([&] {
-    if (!complete_rows) return std::make_unique<CompiledSpn>(std::move(network), as_vector(sizes));
+    if (!complete_rows) {
+      return std::make_unique<CompiledSpn>(std::move(network), as_vector(sizes), ranges);
+    }
     spn::Tabulated smaller = spn::tabulate(network, as_vector(sizes));
-    return std::make_unique<CompiledSpn>(std::move(smaller.network), smaller.sizes,
+    return std::make_unique<CompiledSpn>(std::move(smaller.network), smaller.sizes, ranges,
                                          std::move(smaller.joints));
   });
 }
 
+Array<double> path_weights(const NetworkArrays& arrays) {
+  return to_array(spn::path_weights(as_network(arrays)));
+}
+
+py::tuple absorb_leaf_masses(const NetworkArrays& arrays, const Array<double>& log_masses) {
+  spn::Network network = as_network(arrays);
+  require(log_masses.size() == network.size(), "there must be one mass for each node");
+  const double log_total = spn::absorb_leaf_masses(network, as_vector(log_masses));
+  return py::make_tuple(to_array(std::move(network.parameters.values)), log_total);
+}
+
 Array<double> log_prob(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals) {
   const spn::Table table = as_table(codes, reals);
-  Array<double> scores(codes.rows());
-  double* out = scores.mutable_data();
-  without_gil([&] { circuit.log_prob(table, out); });
-  return scores;
+  return new_array({codes.rows()}, [&](double* out) { circuit.log_prob(table, out); });
 }
 
 py::tuple statistics(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
@@ -52,25 +68,44 @@ py::tuple statistics(const CompiledSpn& circuit, const Codes& codes, const Array
                         totals.log_likelihood);
 }
 
-py::tuple posteriors(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
-                     const std::vector<int>& columns) {
+template <auto Query>
+Array<double> distributions(const CompiledSpn& circuit, const Codes& codes,
+                            const Array<double>& reals, const Array<int>& columns) {
   const spn::Table table = as_table(codes, reals);
-  Index width = 0;
-  for (const int column : columns) width += codes.sizes().at(column);
-  Array<double> distributions({codes.rows(), width});
-  double* targets = distributions.mutable_data();
-  Array<double> means = like(reals);
-  double* out = means.mutable_data();
-  without_gil([&] { circuit.posteriors(table, columns, targets, out); });
-  return py::make_tuple(distributions, means);
+  return new_array({codes.rows(), circuit.layout().categories_of(as_span(columns))},
+                   [&](double* out) { (circuit.*Query)(table, as_span(columns), out); });
+}
+
+Array<double> summarise_reals(const CompiledSpn& circuit, const Codes& codes,
+                              const Array<double>& reals, const Array<int>& variables,
+                              std::uint8_t summary, double share) {
+  const spn::Table table = as_table(codes, reals);
+  return new_array({codes.rows(), Index{variables.size()}}, [&](double* out) {
+    circuit.summarise_reals(table, as_span(variables), spn::Summary{summary}, share, out);
+  });
+}
+
+Array<double> real_means(const CompiledSpn& circuit, const Codes& codes,
+                         const Array<double>& reals) {
+  const spn::Table table = as_table(codes, reals);
+  return new_array({reals.shape(0), reals.shape(1)},
+                   [&](double* out) { circuit.real_means(table, out); });
+}
+
+py::tuple fills(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals) {
+  const spn::Table table = as_table(codes, reals);
+  spn::Fills found = without_gil([&] { return circuit.fills(table); });
+  return py::make_tuple(std::move(found.modes), std::move(found.of_one_path),
+                        to_array(std::move(found.chances)), to_array(std::move(found.log_probs)));
 }
 
 py::tuple complete(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
-                   std::uint64_t seed) {
+                   std::uint64_t seed, bool leaf_modes) {
   const spn::Table table = as_table(codes, reals);
-  Array<double> filled = like(reals);
+  const spn::Choice leaves = leaf_modes ? spn::Choice::likeliest : spn::Choice::draw;
+  Array<double> filled({reals.shape(0), reals.shape(1)});
   double* out = filled.mutable_data();
-  Codes completed = without_gil([&] { return circuit.complete(table, seed, out); });
+  Codes completed = without_gil([&] { return circuit.complete(table, seed, leaves, out); });
   return py::make_tuple(std::move(completed), filled);
 }
 
@@ -81,9 +116,10 @@ RaggedArrays<Index> route(const CompiledSpn& circuit, const Codes& codes,
 }
 
 py::tuple learn(const Codes& codes, const Array<double>& reals, const Array<int>& sizes,
-                Index min_rows, const Array<double>& variance_floors, std::uint64_t seed) {
+                const Array<std::uint8_t>& ordered, Index min_rows,
+                const Array<double>& variance_floors, std::uint64_t seed) {
   const spn::Table table = as_table(codes, reals);
-  const spn::LearnOptions options{min_rows, as_vector(variance_floors), seed};
+  const spn::LearnOptions options{min_rows, as_vector(variance_floors), as_vector(ordered), seed};
   spn::Draft draft =
       without_gil([&] { return spn::learn_structure(table, as_span(sizes), options); });
   std::vector<Index> kinds(draft.network.kinds.size());
@@ -98,13 +134,19 @@ py::tuple learn(const Codes& codes, const Array<double>& reals, const Array<int>
 
 void register_spn(py::module_& module) {
   py::class_<CompiledSpn>(module, "CompiledSpn")
-      .def(py::init(&make_circuit))
+      .def(py::init(&compile))
       .def("log_prob", &log_prob)
       .def("statistics", &statistics)
-      .def("posteriors", &posteriors)
+      .def("posteriors", &distributions<&CompiledSpn::posteriors>)
+      .def("leave_one_out", &distributions<&CompiledSpn::leave_one_out>)
+      .def("summarise_reals", &summarise_reals)
+      .def("real_means", &real_means)
+      .def("fills", &fills)
       .def("complete", &complete)
       .def("route", &route);
   module.def("learn_spn", &learn);
+  module.def("spn_path_weights", &path_weights);
+  module.def("spn_absorb_leaf_masses", &absorb_leaf_masses);
 }
 
 }  // namespace treesketch

@@ -14,7 +14,7 @@ constexpr int kLanes = simd::kLanes<double>;
 constexpr int kManyVectors = 8;
 
 // Evaluates steps on as many rows as `Vectors` registers hold, from the row `first`.
-template <int Vectors>
+template <int Vectors, bool KeepShares>
 struct Ascent {
   using Values = Doubles[Vectors];
 
@@ -22,8 +22,11 @@ struct Ascent {
   const Batch batch;
   const int first;
 
-  [[gnu::flatten]] void run() const {
-    for (int s = program.gaussian_count; s < program.step_count; ++s) {
+  // On a local copy, which no store can alias, so its pointers stay in registers.
+  [[gnu::flatten]] void run(Range steps) const { Ascent(*this).run_steps(steps); }
+
+  TREESKETCH_INLINE void run_steps(Range steps) const {
+    for (int s = steps.begin; s < steps.end; ++s) {
       const Step& step = program.steps[s];
       if (step.kind == Step::Kind::sum) {
         step.scale == Scale::log ? log_sum(step) : linear_sum(step);
@@ -45,14 +48,21 @@ struct Ascent {
     return simd::load(at(batch.values, program.link_slots[link], v));
   }
 
+  // A mask register loads a byte faster than it shifts a word.
+  TREESKETCH_INLINE Word rows_of_vector(const Word* mask, int v) const {
+    if constexpr (kLanes == 8) return reinterpret_cast<const std::uint8_t*>(mask)[first / 8 + v];
+    return *mask >> (first + v * kLanes);
+  }
+
   template <bool Log>
   TREESKETCH_INLINE void apply(Range terms, Values& totals) const {
     for (int t = terms.begin; t < terms.end; ++t) {
-      const Word rows = batch.masks[program.terms[t].mask] >> first;
+      const Word* mask = batch.masks + program.terms[t].mask;
       const Doubles factor = simd::splat(program.terms[t].factor);
       each([&](int v) {
-        totals[v] = Log ? add_where(rows >> v * kLanes, totals[v], factor)
-                        : simd::multiply_where(rows >> v * kLanes, totals[v], factor);
+        const Word rows = rows_of_vector(mask, v);
+        totals[v] = Log ? add_where(rows, totals[v], factor)
+                        : simd::multiply_where(rows, totals[v], factor);
       });
     }
   }
@@ -62,8 +72,9 @@ struct Ascent {
     Values totals;
     each(
         [&](int v) { totals[v] = simd::splat(batch.any_missing ? (Log ? 0 : 1) : step.constant); });
-    if (batch.any_missing) apply<Log>(step.likeliest, totals);
-    apply<Log>(step.corrections, totals);
+    // The two ranges are adjacent, and one loop mispredicts less than two.
+    const int first_term = batch.any_missing ? step.likeliest.begin : step.corrections.begin;
+    apply<Log>({first_term, step.corrections.end}, totals);
     for (int link = step.links.begin; link < step.links.end; ++link) {
       each([&](int v) {
         totals[v] = Log ? totals[v] + child(link, v) : totals[v] * child(link, v);
@@ -117,19 +128,32 @@ struct Ascent {
   template <class Part>
   TREESKETCH_INLINE void add_up(const Step& step, Part part, Values& totals) const {
     const Range links = step.links;
+    const auto share = [&, offset = step.first_share - links.begin](int link, int v) {
+      return at(batch.shares, offset + link, v);
+    };
+    if (links.size() == 2) {  // Most sums of a learned network, whose parts fit in registers.
+      each([&](int v) {
+        const Doubles left = part(links.begin, v);
+        const Doubles right = part(links.begin + 1, v);
+        totals[v] = left + right;
+        if (!KeepShares) return;
+        const Doubles scale = 1 / simd::max(totals[v], simd::splat(__DBL_MIN__));
+        simd::store(share(links.begin, v), left * scale);
+        simd::store(share(links.begin + 1, v), right * scale);
+      });
+      return;
+    }
     each([&](int v) { totals[v] = Doubles{}; });
     for (int link = links.begin; link < links.end; ++link) {
       Values parts;
       each([&](int v) { totals[v] += parts[v] = part(link, v); });
-      if (batch.shares) each([&](int v) { simd::store(at(batch.shares, link, v), parts[v]); });
+      if (KeepShares) each([&](int v) { simd::store(share(link, v), parts[v]); });
     }
-    if (!batch.shares) return;
+    if (!KeepShares) return;
     Values scales;
     each([&](int v) { scales[v] = 1 / simd::max(totals[v], simd::splat(__DBL_MIN__)); });
     for (int link = links.begin; link < links.end; ++link) {
-      each([&](int v) {
-        simd::store(at(batch.shares, link, v), simd::load(at(batch.shares, link, v)) * scales[v]);
-      });
+      each([&](int v) { simd::store(share(link, v), simd::load(share(link, v)) * scales[v]); });
     }
   }
 };
@@ -180,10 +204,12 @@ void evaluate_gaussians<simd::kLevel>(const Program& program, const Batch& batch
 }
 
 template <>
-void ascend<simd::kLevel>(const Program& program, const Batch& batch) {
-  if (batch.rows <= kLanes && !batch.shares) return Ascent<1>{program, batch, 0}.run();
+void ascend<simd::kLevel>(const Program& program, const Batch& batch, Range steps,
+                          bool keep_shares) {
+  if (batch.rows <= kLanes && !batch.shares) return Ascent<1, false>{program, batch, 0}.run(steps);
   for (int first = 0; first < kBatchRows; first += kManyVectors * kLanes) {
-    Ascent<kManyVectors>{program, batch, first}.run();
+    keep_shares ? Ascent<kManyVectors, true>{program, batch, first}.run(steps)
+                : Ascent<kManyVectors, false>{program, batch, first}.run(steps);
   }
 }
 

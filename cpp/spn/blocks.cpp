@@ -56,25 +56,28 @@ class Assembler {
   }
 
   void write_sum(const Pending& sum) {
-    std::vector<Index> parts;
-    const auto unfold = [&](const Pending& node) {
-      for (Index part = node.item - 1; part >= 0; --part) parts.push_back(node.block + part);
+    std::vector<std::pair<Index, double>> parts;  // blocks, and their weights
+    const auto unfold = [&](const Pending& node, double weight) {
+      double mass = 0;
+      for (Index part = node.block; part < node.block + node.item; ++part)
+        mass += blocks_[part].mass;
+      for (Index part = node.block + node.item - 1; part >= node.block; --part) {
+        parts.emplace_back(part, weight * blocks_[part].mass / mass);
+      }
+      return mass;
     };
-    unfold(sum);
-    double mass = 0;
-    for (const Index part : parts) mass += blocks_[part].mass;
+    draft_.masses.push_back(unfold(sum, 1));
     while (!parts.empty()) {
-      const Index part = parts.back();
+      const auto [part, weight] = parts.back();
       parts.pop_back();
       if (const Pending node = node_of(part, -1); node.kind == Kind::sum) {
-        unfold(node);
+        unfold(node, weight);
       } else {
         pending_.push_back(node_of(part, open_link()));
-        network_.parameters.values.push_back(blocks_[part].mass / mass);
-        draft_.priors.push_back(blocks_[part].mass / mass);
+        network_.parameters.values.push_back(weight);
+        draft_.priors.push_back(weight);
       }
     }
-    draft_.masses.push_back(mass);
   }
 
   void write_product(Index index) {

@@ -8,6 +8,7 @@ namespace treesketch::spn {
 struct Block {
   double mass = 0;
   Draft leaves;
+  Index wide_parameters = 0;  // in the leaves of columns with many categories
   std::vector<Index> mixture_sizes;
   Index first_part = 0;  // The mixtures' blocks follow one another from here.
 };

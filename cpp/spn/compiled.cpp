@@ -5,8 +5,10 @@
 
 namespace treesketch::spn {
 
-CompiledSpn::CompiledSpn(Network network, const std::vector<int>& sizes, Ragged<int> joints)
+CompiledSpn::CompiledSpn(Network network, const std::vector<int>& sizes,
+                         std::vector<Interval> ranges, Ragged<int> joints)
     : network_(std::move(network)),
+      ranges_(std::move(ranges)),
       joints_(std::move(joints)),
       layout_(sizes),
       compiled_(compile(network_, layout_)),
@@ -21,7 +23,19 @@ CompiledSpn::CompiledSpn(Network network, const std::vector<int>& sizes, Ragged<
                .parameters = network_.parameters.values.data(),
                .log_parameters = compiled_.log_parameters.data(),
                .whiteners = compiled_.whiteners.data(),
-               .first_category = layout_.first_category.data()} {}
+               .first_category = layout_.first_category.data(),
+               .first_is_implied = compiled_.first_is_implied.data()} {
+  ranges_.resize(layout_.real_columns);
+}
+
+std::vector<ConditionedGaussian> CompiledSpn::gaussians() const {
+  std::vector<ConditionedGaussian> leaves;
+  leaves.reserve(program_.gaussian_count);
+  for (int s = 0; s < program_.gaussian_count; ++s) {
+    leaves.emplace_back(program_, program_.steps[s], ranges_);
+  }
+  return leaves;
+}
 
 void CompiledSpn::check(const Table& table) const {
   const auto sizes = std::span(layout_.sizes).first(layout_.sizes.size() - joints_.size());

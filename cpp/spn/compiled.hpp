@@ -1,6 +1,7 @@
 #pragma once
 
 #include "spn/compiler.hpp"
+#include "spn/gaussian.hpp"
 
 namespace treesketch::spn {
 
@@ -11,11 +12,26 @@ struct Statistics {
   double log_likelihood = 0;
 };
 
+// Two ways to fill the categorical holes of some rows.
+struct Fills {
+  Codes modes;                    // each hole's own likeliest category
+  Codes of_one_path;              // from the likeliest child of each sum, so they fit together
+  std::vector<double> chances;    // of each mode, by column and then row; 1 for a known cell
+  std::vector<double> log_probs;  // of the rows as they came
+};
+
+enum class Choice : std::uint8_t { draw, likeliest };
+
+// In the order of `SUMMARIES` in spn/model.py.
+enum class Summary : std::uint8_t { mean, deviation, mode, quantile, cdf, surprise };
+
 // A valid network, ready to run on tables whose variables have these sizes.
 class CompiledSpn {
  public:
   // One with `joints` (see tabulate.hpp) can only score, and only complete rows.
-  CompiledSpn(Network network, const std::vector<int>& sizes, Ragged<int> joints = {});
+  // With `ranges`, one for each real column, every row is also taken to lie within them.
+  CompiledSpn(Network network, const std::vector<int>& sizes, std::vector<Interval> ranges,
+              Ragged<int> joints = {});
   CompiledSpn(const CompiledSpn&) = delete;
   CompiledSpn& operator=(const CompiledSpn&) = delete;
 
@@ -27,19 +43,31 @@ class CompiledSpn {
   // `weights` may be null.
   Statistics statistics(const Table& table, const double* weights) const;
 
-  // Given each row: the distributions of `columns`, side by side in that row of `distributions`,
-  // and the mean of every real column, laid out like the table's. Both are NaN for an impossible
-  // row.
-  void posteriors(const Table& table, std::span<const int> columns, double* distributions,
-                  double* means) const;
+  // The distributions of categorical `columns` given each row, side by side in that row of
+  // `distributions`. Here and below, an impossible condition gives NaN.
+  void posteriors(const Table& table, std::span<const int> columns, double* distributions) const;
+  // The same, but each column is given only the row's other cells.
+  void leave_one_out(const Table& table, std::span<const int> columns, double* distributions) const;
+  // One number for each row and each of some real variables, given the row's other cells. `share`
+  // is that of a quantile.
+  void summarise_reals(const Table& table, std::span<const int> variables, Summary summary,
+                       double share, double* out) const;
+  // The table's real columns, with each hole at its conditional mean.
+  void real_means(const Table& table, double* means) const;
 
-  // Draws the missing cells. The real columns, all filled in, go to `reals`.
-  Codes complete(const Table& table, std::uint64_t seed, double* reals) const;
+  Fills fills(const Table& table) const;
+
+  // Draws a path for each row, and fills the holes from its leaves. The real columns go to `reals`.
+  Codes complete(const Table& table, std::uint64_t seed, Choice leaves, double* reals) const;
 
   // Sends each row down to one child of every sum that it meets, drawn from the posterior, and
   // returns the rows that arrive at each of `nodes`, none of which is a categorical leaf.
   Ragged<Index> route(const Table& table, std::uint64_t seed, std::span<const int> nodes) const;
 
+  const Network& network() const { return network_; }
+  const std::vector<Interval>& ranges() const { return ranges_; }
+  // One for each Gaussian step, for one thread to work with.
+  std::vector<ConditionedGaussian> gaussians() const;
   const Ragged<int>& joints() const { return joints_; }
   const Layout& layout() const { return layout_; }
   const Compiled& compiled() const { return compiled_; }
@@ -48,7 +76,11 @@ class CompiledSpn {
   double work(const Table& table) const;
 
  private:
+  void leave_one_out_on_logs(const Table& table, std::span<const int> columns,
+                             double* distributions) const;
+
   Network network_;
+  std::vector<Interval> ranges_;
   Ragged<int> joints_;
   Layout layout_;
   Compiled compiled_;

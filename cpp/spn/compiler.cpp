@@ -14,6 +14,11 @@ constexpr int kNone = -1;
 // A value stays linear if it cannot fall below 2^-kLinearDepth without being zero.
 constexpr int kLinearDepth = 960;
 constexpr int kUnbounded = kLinearDepth + 1;
+// The shares of one segment take 512 bytes each, and should stay in the second cache.
+constexpr int kSegmentShares = 256;
+// A probability is found as 1 minus the others only if it is at least this, and so keeps its
+// digits.
+constexpr double kLeastImplied = 1e-4;
 
 template <class T>
 int end_of(const std::vector<T>& list) {
@@ -52,13 +57,14 @@ class Compiler {
         bounds_(network.size()),
         log_step_of_(network.size(), kNone) {
     out_.step_of.assign(network.size(), kNone);
+    out_.least_probabilities.assign(layout.sizes.size(), 1);
+    out_.first_is_implied.assign(layout.sizes.size(), 1);
     out_.terms.reserve(end_of(network.parameters.values));
   }
 
   Compiled run() {
     for (int node = 0; node < network_.size(); ++node) {
-      if (network_.kinds[node] == Kind::categorical)
-        bounds_[node] = Bound::of(network_.parameters[node]);
+      if (network_.kinds[node] == Kind::categorical) note_categorical(node);
       if (network_.kinds[node] == Kind::gaussian) add_gaussian(node);
     }
     out_.gaussian_count = end_of(out_.steps);
@@ -68,6 +74,7 @@ class Compiler {
     }
     step_for(0, Scale::log);
     out_.weights.resize(out_.links.size());
+    cut_segments();
     assign_slots();
     return std::move(out_);
   }
@@ -101,6 +108,15 @@ class Compiler {
     return step;
   }
 
+  void note_categorical(int node) {
+    const std::span<const double> probabilities = network_.parameters[node];
+    const int column = network_.links[node][0];
+    bounds_[node] = Bound::of(probabilities);
+    double& least = out_.least_probabilities[column];
+    least = std::min(least, std::ranges::min(probabilities));
+    if (probabilities[0] < kLeastImplied) out_.first_is_implied[column] = 0;
+  }
+
   void add_gaussian(int node) {
     Step step = open(Step::Kind::gaussian, Scale::log, node);
     std::vector<int> columns;
@@ -114,7 +130,8 @@ class Compiler {
     out_.step_of[node] = close(step, columns);
   }
 
-  // A sum is as large as any child that cannot vanish; failing one, as its smallest.
+  // A sum is at least as large as any weighted child that is never zero. Without such a child, a
+  // positive sum is at least as large as the smallest.
   Bound bound_of_sum(int node) const {
     Bound best{kUnbounded, true};
     Bound worst{0, true};
@@ -225,7 +242,25 @@ class Compiler {
     step.corrections.end = end_of(terms);
   }
 
+  void cut_segments() {
+    out_.segments = {0, out_.gaussian_count};
+    int shares = 0;
+    for (int s = out_.gaussian_count; s < end_of(out_.steps); ++s) {
+      Step& step = out_.steps[s];
+      if (step.kind != Step::Kind::sum) continue;
+      if (shares >= kSegmentShares) {
+        out_.segments.push_back(s);
+        shares = 0;
+      }
+      step.first_share = shares;
+      shares += step.links.size();
+      out_.share_count = std::max(out_.share_count, shares);
+    }
+    out_.segments.push_back(end_of(out_.steps));
+  }
+
   // Reusing the slots of values that are no longer needed keeps a batch within the fastest cache.
+  // A value that a later segment reads keeps its slot, so that segment can be run again.
   void assign_slots() {
     std::vector<Step>& steps = out_.steps;
     const int first_link = out_.gaussian_count > 0 ? steps[out_.gaussian_count - 1].links.end : 0;
@@ -233,14 +268,18 @@ class Compiler {
     for (int link = first_link; link < end_of(out_.links); ++link) ++readers[out_.links[link]];
     out_.link_slots.resize(out_.links.size());
     std::vector<int> free_slots;
-    for (Step& step : steps) {
-      if (free_slots.empty()) free_slots.push_back(out_.slot_count++);
+    auto segment = out_.segments.begin();
+    for (int s = 0; s < end_of(steps); ++s) {
+      while (s >= segment[1]) ++segment;
+      Step& step = steps[s];
+      // No other step may write over the root.
+      if (free_slots.empty() || s + 1 == end_of(steps)) free_slots.push_back(out_.slot_count++);
       step.slot = free_slots.back();
       free_slots.pop_back();
       for (int link = std::max(step.links.begin, first_link); link < step.links.end; ++link) {
         const int child = out_.links[link];
         out_.link_slots[link] = steps[child].slot;
-        if (--readers[child] == 0) free_slots.push_back(steps[child].slot);
+        if (child >= *segment && --readers[child] == 0) free_slots.push_back(steps[child].slot);
       }
     }
   }
@@ -267,6 +306,12 @@ Layout::Layout(const std::vector<int>& variable_sizes)
     first_mask.push_back(first_mask.back() + (size > kMaxMaskedSize ? 0 : size));
     first_category.push_back(first_category.back() + size);
   }
+}
+
+Index Layout::categories_of(std::span<const int> columns) const {
+  Index total = 0;
+  for (const int column : columns) total += sizes.at(column);
+  return total;
 }
 
 Compiled compile(const Network& network, const Layout& layout) {

@@ -9,6 +9,8 @@ namespace treesketch::spn {
 struct Layout {
   explicit Layout(const std::vector<int>& variable_sizes);
 
+  Index categories_of(std::span<const int> columns) const;
+
   std::vector<int> column_of;  // per variable
   int real_columns = 0;
   bool looks_up_codes = false;
@@ -24,6 +26,11 @@ struct Compiled {
   std::vector<Step> steps;
   int gaussian_count = 0;
   int slot_count = 0;
+  // Where each segment of the steps starts, then where the last ends. The Gaussians are the first.
+  std::vector<int> segments;
+  int share_count = 0;                      // the most that any segment has
+  std::vector<double> least_probabilities;  // per column, over all of its leaves
+  std::vector<std::uint8_t> first_is_implied;
   std::vector<int> links;
   std::vector<int> link_slots;
   std::vector<double> weights;

@@ -1,4 +1,4 @@
-// Splits of the rows by the value of a single column.
+// Splits of the rows by the values of real columns.
 #include <algorithm>
 
 #include "spn/splits.hpp"
@@ -6,44 +6,37 @@
 namespace treesketch::spn {
 namespace {
 
-constexpr int kMaxSeparatorCategories = 8;
-// With fewer rows for each category, the tests would find independence anywhere.
-constexpr Index kRowsPerCategory = 32;
-// A separator must shrink the largest group of columns to this share.
-constexpr double kMaxRemainingShare = 0.75;
-
-double largest_group(const Slice& slice, const CountLogs& logs) {
-  const Ragged<int> groups = dependent_groups(slice, logs, strict_evidence(slice));
-  Index largest = 0;
-  for (Index g = 0; g < groups.size(); ++g) largest = greater(largest, groups.length(g));
-  return static_cast<double>(largest);
-}
+// An outlier lies this many times the width of the central 98% beyond it: 11 deviations from the
+// mean of a normal column.
+constexpr double kOutlierWidths = 2;
+constexpr double kOutlierShare = 0.01;
+// Fewer cells say too little about the width of their column.
+constexpr Index kFewestCells = 32;
 
 }  // namespace
 
-std::vector<Slice> split_on_separator(const Slice& slice, const CountLogs& logs) {
-  const auto width = static_cast<double>(slice.columns().size());
-  if (width < 3 || largest_group(slice, logs) < width) return {};
-  const Slice::Column& column = slice.columns()[central_column(slice, logs)];
-  const int categories = column.indicators.size() + 1;
-  if (column.size == kReal || column.has_missing || categories > kMaxSeparatorCategories ||
-      slice.rows() < kRowsPerCategory * categories) {
-    return {};
+RowMask outlying_rows(const Slice& slice) {
+  RowMask outlying = rows_where(slice.rows(), [](Index) { return false; });
+  for (const Slice::Column& column : slice.columns()) {
+    if (column.size != kReal) continue;
+    std::vector<double> known = column.cells;
+    std::erase_if(known, [](double cell) { return std::isnan(cell); });
+    if (std::ssize(known) < kFewestCells) continue;
+    const auto tail = 1 + static_cast<Index>(kOutlierShare * static_cast<double>(known.size()));
+    const auto at_rank = [&](Index rank) {
+      std::ranges::nth_element(known, known.begin() + rank);
+      return known[rank];
+    };
+    const double low = at_rank(tail);
+    const double high = at_rank(std::ssize(known) - 1 - tail);
+    const double margin = kOutlierWidths * (high - low);
+    const RowMask own = rows_where(slice.rows(), [&](Index row) {
+      return column.cells[row] < low - margin || column.cells[row] > high + margin;
+    });
+    std::ranges::transform(outlying, own, outlying.begin(), std::bit_or());
   }
-  std::vector<Slice> parts;
-  RowMask rest = slice.all_rows();
-  for (int i = column.indicators.begin; i < column.indicators.end; ++i) {
-    const RowMask rows = slice.rows_of(i);
-    std::ranges::transform(rest, rows, rest.begin(), std::bit_xor());
-    parts.push_back(slice.with_rows(rows));
-  }
-  parts.push_back(slice.with_rows(rest));
-  std::erase_if(parts, [](const Slice& part) { return part.rows() == 0; });
-  const auto separated = [&](const Slice& part) {
-    return largest_group(part, logs) <= kMaxRemainingShare * width;
-  };
-  if (!std::ranges::all_of(parts, separated)) parts.clear();
-  return parts;
+  const bool none = std::ranges::all_of(outlying, [](Word word) { return word == 0; });
+  return none || outlying == slice.all_rows() ? RowMask{} : outlying;
 }
 
 RowMask split_real_column(const Slice& slice, double variance_floor, Index min_rows) {

@@ -1,4 +1,6 @@
 #include "simd/lanes.hpp"
+#include "simd/look_up.hpp"
+#include "simd/products.hpp"
 #include "spn/program.hpp"
 
 namespace treesketch::spn {
@@ -8,10 +10,8 @@ using simd::Doubles;
 
 constexpr int kLanes = simd::kLanes<double>;
 constexpr int kVectors = kBatchRows / kLanes;
-// Flows are dropped below these: in a query only to stay clear of subnormal numbers, and in EM,
-// where weights are about 1, because most rows hardly touch most of a network.
-constexpr double kNegligibleInQueries = 1e-290;
-constexpr double kNegligibleInEm = 1e-10;
+// EM drops flows below this, where a row weighs about 1. Most rows hardly touch most of a network.
+constexpr double kNegligibleFlow = 1e-10;
 
 // One number for each row of a batch.
 using Column = simd::Pack<Doubles, kVectors>;
@@ -92,49 +92,92 @@ void add_category_counts(const Program& program, const Step& step, const Batch& 
   }
 }
 
-// Spreads the root's flow down the network, and drops flows below `negligible`. It shows each
-// step's flow to visit_step(step number, flow), and each sum's to visit_link(parameter, flow).
-template <class VisitStep, class VisitLink>
-TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, double negligible,
+// The flow divided by the probability that a leaf gives each row's cell.
+TREESKETCH_INLINE Column without_leaf(const Column& flow, const double* distribution, int size,
+                                      const Code* codes) {
+  Column divided;
+  simd::with_length(size + 1, [&]<int Length>() {
+    const simd::LookUp<Length, simd::BoundedTable> by_code({distribution, size, 1});
+    divided = Column::of([&](int v) { return flow[v] / by_code[codes + v * kLanes]; });
+  });
+  return divided;
+}
+
+// Passes the flows of some steps to their children, and with `Prune` drops negligible ones. It
+// shows each step's flow to visit_step(step number, flow), and each sum's to visit_link(parameter,
+// flow).
+template <bool Prune, class VisitStep, class VisitLink>
+TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, Range steps,
                                VisitStep visit_step, VisitLink visit_link) {
-  const int root = program.step_count - 1;
-  __builtin_memset(batch.reached, 0, root * sizeof(Word));
-  batch.reached[root] = rows_above(column_at(batch.flows, program.steps[root].slot), negligible);
   const auto pass = [&](int link, const Column& flow, Word rows) {
     Word& reached = batch.reached[program.links[link]];
-    const int slot = program.link_slots[link];
-    if (reached == 0) {
-      flow.store(batch.flows + Index{slot} * kBatchRows);
+    double* out = batch.flows + Index{program.link_slots[link]} * kBatchRows;
+    if (__builtin_expect(reached == 0, 1)) {
+      flow.store(out);
     } else {
-      (flow + column_at(batch.flows, slot)).store(batch.flows + Index{slot} * kBatchRows);
+      (flow + Column::at(out)).store(out);
     }
     reached |= rows;
   };
-  for (int s = root; s >= 0; --s) {
-    if (batch.reached[s] == 0) continue;
+  for (int s = steps.end - 1; s >= steps.begin; --s) {
+    const Word reached = batch.reached[s];
+    if (reached == 0) continue;
     const Step& step = program.steps[s];
+    const Range links = step.links;
     const Column flow = column_at(batch.flows, step.slot);
-    if (step.kind != Step::Kind::sum) visit_step(s, flow);
-    if (step.kind == Step::Kind::gaussian) continue;
-    for (int link = step.links.begin; link < step.links.end; ++link) {
-      if (step.kind == Step::Kind::product) {
-        pass(link, flow, batch.reached[s]);
-        continue;
-      }
-      const Column part = flow * column_at(batch.shares, link);
-      if (const Word rows = rows_above(part, negligible)) {
-        visit_link(step.first_parameter + link - step.links.begin, part);
+    if (step.kind != Step::Kind::sum) {
+      visit_step(s, flow);
+      if (step.kind == Step::Kind::gaussian) continue;
+      for (int link = links.begin; link < links.end; ++link) pass(link, flow, reached);
+      continue;
+    }
+    const double* shares = batch.shares + Index{step.first_share} * kBatchRows;
+    for (int link = links.begin; link < links.end; ++link, shares += kBatchRows) {
+      const Column part = flow * Column::at(shares);
+      if constexpr (!Prune) {
+        pass(link, part, reached);
+      } else if (const Word rows = rows_above(part, kNegligibleFlow)) {
+        visit_link(step.first_parameter + link - links.begin, part);
         pass(link, only(part, rows), rows);
       }
     }
   }
 }
 
+// The program and batch are copies, which no store can alias, so their pointers stay in registers.
+template <Mixed Which>
+[[gnu::flatten]] void mix_leaves(const Program program, const Batch batch, Range steps,
+                                 double* distributions) {
+  const auto add = [&](const Factor& factor, int first, const Column& weight) {
+    double* out = distributions + Index{program.first_category[factor.column] + first} * kBatchRows;
+    const double* probabilities = program.parameters + factor.first_parameter;
+    for (int category = first; category < factor.size; ++category, out += kBatchRows) {
+      (Column::at(out) + weight * probabilities[category]).store(out);
+    }
+  };
+  const auto visit_step = [&](int s, const Column& flow) {
+    const Range factors = program.steps[s].factors;
+    const Word reached = batch.reached[s];
+    for (int f = factors.begin; f < factors.end && Which != Mixed::none; ++f) {
+      const Factor factor = program.factors[f];
+      if (Which == Mixed::left_out) {
+        add(factor, 0,
+            without_leaf(flow, program.parameters + factor.first_parameter, factor.size,
+                         batch.codes + Index{factor.column} * kBatchRows));
+      } else if ((reached & ~batch.masks[factor.column]) != 0) {
+        add(factor, program.first_is_implied[factor.column], flow);
+      }
+    }
+  };
+  descend<false>(program, batch, steps, visit_step, [](int, const Column&) {});
+}
+
 }  // namespace
 
 template <>
 [[gnu::flatten]] void add_statistics<simd::kLevel>(const Program& program, const Batch& batch,
-                                                   double* statistics, double* masses) {
+                                                   Range steps, double* statistics,
+                                                   double* masses) {
   const auto visit_step = [&](int s, const Column& flow) {
     const Step& step = program.steps[s];
     if (step.kind == Step::Kind::gaussian) {
@@ -143,27 +186,17 @@ template <>
       add_category_counts(program, step, batch, flow, batch.reached[s], statistics, masses[s]);
     }
   };
-  descend(program, batch, kNegligibleInEm, visit_step,
-          [&](int parameter, const Column& flow) { statistics[parameter] += total(flow); });
+  descend<true>(program, batch, steps, visit_step,
+                [&](int parameter, const Column& flow) { statistics[parameter] += total(flow); });
 }
 
 template <>
-[[gnu::flatten]] void add_leaf_distributions<simd::kLevel>(const Program& program,
-                                                           const Batch& batch,
-                                                           double* distributions) {
-  const auto visit_step = [&](int s, const Column& flow) {
-    for (int f = program.steps[s].factors.begin; f < program.steps[s].factors.end; ++f) {
-      const Factor factor = program.factors[f];
-      if ((batch.reached[s] & ~batch.masks[factor.column]) == 0) continue;
-      for (int category = 0; category < factor.size; ++category) {
-        const int distribution = program.first_category[factor.column] + category;
-        const double probability = program.parameters[factor.first_parameter + category];
-        (column_at(distributions, distribution) + flow * probability)
-            .store(distributions + Index{distribution} * kBatchRows);
-      }
-    }
-  };
-  descend(program, batch, kNegligibleInQueries, visit_step, [](int, const Column&) {});
+void add_leaf_distributions<simd::kLevel>(const Program& program, const Batch& batch, Range steps,
+                                          Mixed mixed, double* distributions) {
+  const simd::FlushDenormals flushing;
+  if (mixed == Mixed::none) mix_leaves<Mixed::none>(program, batch, steps, distributions);
+  if (mixed == Mixed::holes) mix_leaves<Mixed::holes>(program, batch, steps, distributions);
+  if (mixed == Mixed::left_out) mix_leaves<Mixed::left_out>(program, batch, steps, distributions);
 }
 
 }  // namespace treesketch::spn

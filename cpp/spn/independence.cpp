@@ -1,14 +1,60 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "common/parallel.hpp"
+#include "common/random.hpp"
 #include "spn/splits.hpp"
 
 namespace treesketch::spn {
 namespace {
 
 using Column = Slice::Column;
+
+// Dependence that no pair of columns shows is looked for on at most this many rows.
+constexpr Index kInteractionRows = 8192;
+
+// Like Tester::excess, for a table of counts that may be mostly empty. The chi-squared distribution
+// does not hold there, so G is compared with that of the same cells shuffled.
+double sparse_excess(const Partition& first, const Partition& second, const CountLogs& logs,
+                     double evidence) {
+  if (first.parts() < 2 || second.parts() < 2) return -evidence;
+  const std::vector<int> rows = first.rows_by_part(second);
+  const Index size = std::ssize(rows);
+  std::vector<int> keys(size), counts(second.parts());
+  std::vector<Index> ends;
+  for (Index i = 0; i < size; ++i) {
+    keys[i] = second.part_of[rows[i]];
+    if (i + 1 == size || first.part_of[rows[i]] != first.part_of[rows[i + 1]])
+      ends.push_back(i + 1);
+  }
+  double repeated_cells = 0;
+  const auto sum_n_log_n = [&] {
+    double total = repeated_cells = 0;
+    Index begin = 0;
+    for (const Index end : ends) {
+      for (Index i = begin; i < end; ++i) ++counts[keys[i]];
+      for (; begin < end; ++begin) {
+        const int count = std::exchange(counts[keys[begin]], 0);
+        total += logs.n_log_n(count);
+        repeated_cells += count > 1;
+      }
+    }
+    return total;
+  };
+  const double observed = sum_n_log_n();
+  for (Index i = size - 1; i > 0; --i) {
+    std::swap(keys[i], keys[(random_bits(size, static_cast<Word>(i)) >> 32) * (i + 1) >> 32]);
+  }
+  const double shuffled = sum_n_log_n();
+  // Of either sum: a half for each degree of freedom, or two for each cell that is hit twice.
+  const double freedom = (first.parts() - 1.0) * (second.parts() - 1.0);
+  const double variance = std::min(freedom / 2, 2 * repeated_cells + 1);
+  poll_interrupt();
+  return observed - shuffled - 2 * std::sqrt(variance * evidence) - evidence;
+}
 
 // G-tests of one column against any other, on the rows that observe both.
 class Tester {
@@ -18,6 +64,9 @@ class Tester {
 
   // Counts each category of the column against every indicator from `first` on.
   void focus(const Column& column, int first) {
+    focused_ = &column;
+    binary_ = false;
+    if (column.is_wide()) return;
     const BitMatrix matrix = slice_.matrix();
     const Index from = first / kIndicatorPadding * kIndicatorPadding;
     width_ = matrix.width;
@@ -38,15 +87,24 @@ class Tester {
 
   // G/2 beyond what independence could give, in nats: positive if the columns are dependent.
   double excess(const Column& other) {
-    return binary_ && other.indicators.size() == 1 && !other.has_missing
-               ? binary_information(other.indicators.begin) - binary_limit_
-               : general_excess(other);
+    if (binary_ && other.indicators.size() == 1 && !other.has_missing) {
+      return binary_information(other.indicators.begin) - binary_limit_;
+    }
+    if (!focused_->is_wide() && !other.is_wide()) return general_excess(other);
+    return sparse_excess(partition_by(*focused_), partition_by(other), logs_, evidence_);
   }
 
  private:
   double f(Index count) const { return logs_.n_log_n(count); }
 
-  // For G/2. It is Laurent and Massart's bound on the tail of a chi-squared distribution.
+  const Partition& partition_by(const Column& column) {
+    if (column.is_wide()) return column.partition;
+    partitions_.resize(slice_.columns().size());
+    std::optional<Partition>& cached = partitions_[&column - slice_.columns().data()];
+    return cached ? *cached : cached.emplace(slice_.partition_by(column));
+  }
+
+  // The largest G/2 that chance explains, by Laurent and Massart's bound on a chi-squared tail.
   double limit(double freedom) const {
     return freedom / 2 + std::sqrt(freedom * evidence_) + evidence_;
   }
@@ -92,6 +150,8 @@ class Tester {
   const CountLogs& logs_;
   double evidence_;
   double binary_limit_;
+  const Column* focused_ = nullptr;
+  std::vector<std::optional<Partition>> partitions_;
   Index width_ = 0;
   std::vector<Index> joint_;   // a row per category of the focused column, the implied one first
   std::vector<Index> totals_;  // of those categories
@@ -103,12 +163,13 @@ class Tester {
 }  // namespace
 
 // A breadth-first search, which tests a pair only while its two columns are not yet connected.
-Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double evidence) {
+Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double evidence,
+                             bool skip_wide) {
   const std::vector<Column>& columns = slice.columns();
   Ragged<int> groups;
   std::vector<int> waiting;
   for (int position = static_cast<int>(columns.size()) - 1; position >= 0; --position) {
-    if (slice.is_constant(columns[position])) {
+    if (slice.is_constant(columns[position]) || (skip_wide && columns[position].is_wide())) {
       groups.append(std::span(&position, 1));
     } else {
       waiting.push_back(position);
@@ -134,8 +195,35 @@ Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double e
   return groups;
 }
 
+// Tests the joint value of each group against that of all the others.
+std::vector<int> interacting_groups(const Slice& whole, const Ragged<int>& groups,
+                                    const CountLogs& logs) {
+  const Index stride = ceil_div(whole.rows(), kInteractionRows);
+  const Slice slice = whole.with_rows(rows_where(whole.rows(), [&](Index row) {
+    return random_bits(0, static_cast<Word>(row)) % stride == 0;
+  }));
+  const Partition constant(std::vector<int>(slice.rows()), 1);
+  std::vector<Partition> own(groups.size(), constant), after(groups.size() + 1, constant);
+  for (Index g = groups.size() - 1; g >= 0; --g) {
+    for (const int position : groups[g]) {
+      own[g] = own[g].crossed_with(slice.partition_by(slice.columns()[position]));
+    }
+    after[g] = after[g + 1].crossed_with(own[g]);
+  }
+  std::vector<int> interacting;
+  Partition before = constant;
+  for (int g = 0; g < groups.size(); ++g) {
+    const Partition others = before.crossed_with(after[g + 1]);
+    if (sparse_excess(own[g], others, logs, 2 * strict_evidence(slice)) > 0) {
+      interacting.push_back(g);
+    }
+    before = before.crossed_with(own[g]);
+  }
+  return interacting;
+}
+
 // Prim's algorithm, which adds each column after its parent.
-int central_column(const Slice& slice, const CountLogs& logs) {
+ColumnTree centred_tree(const Slice& slice, const CountLogs& logs) {
   const std::vector<Column>& columns = slice.columns();
   const int count = static_cast<int>(columns.size());
   Tester tester(slice, logs, 0);
@@ -161,7 +249,22 @@ int central_column(const Slice& slice, const CountLogs& logs) {
   for (; 2 * below[order.back()] <= count; order.pop_back()) {
     below[parents[order.back()]] += below[order.back()];
   }
-  return order.back();
+  // Turn round the edges between the centre and the old root.
+  const int centre = order.back();
+  for (int child = centre, column = parents[centre], next = 0; child != 0; column = next) {
+    next = std::exchange(parents[column], child);
+    child = column;
+  }
+  parents[centre] = centre;
+  std::vector<std::vector<int>> children(count);
+  for (int column = 0; column < count; ++column) {
+    if (column != centre) children[parents[column]].push_back(column);
+  }
+  order = {centre};
+  for (int i = 0; i < count; ++i) {
+    order.insert(order.end(), children[order[i]].begin(), children[order[i]].end());
+  }
+  return {std::move(order), std::move(parents)};
 }
 
 }  // namespace treesketch::spn

@@ -7,6 +7,7 @@ namespace treesketch::spn {
 struct LearnOptions {
   Index min_rows;                       // in a slice that is to be clustered
   std::vector<double> variance_floors;  // per variable
+  std::vector<std::uint8_t> ordered;    // per variable: whether neighbouring categories are alike
   std::uint64_t seed;
 };
 

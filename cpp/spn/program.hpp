@@ -3,6 +3,10 @@
 // Rows lie along vector lanes, so every quantity is 64 doubles, or one word with a bit per row.
 // Categorical leaves get no step of their own: each is folded into the products that use it.
 // Steps that provably cannot underflow work on plain probabilities, and only the rest on logs.
+//
+// The downward pass needs each child's share of each sum. Those of a large network do not fit in
+// the cache, so the steps are cut into segments, and a segment is run upwards again, keeping its
+// shares, just before it is run downwards.
 #pragma once
 
 #include "table/codes.hpp"
@@ -35,16 +39,17 @@ struct Factor {
 };
 
 // How a step reads its children and writes its value.
-enum class Scale { linear, linear_to_log, log };
+enum class Scale : std::uint8_t { linear, linear_to_log, log };
 
 // A masked leaf's probability is that of its likeliest category, which a complete row gets as part
 // of `constant`, times a correction for each other category.
 struct Step {
-  enum class Kind { sum, product, gaussian } kind;
+  enum class Kind : std::uint8_t { sum, product, gaussian } kind;
   Scale scale;
   int node;
   int slot;  // in Batch::values; it is used again once the step's parents have read it
   int first_parameter;
+  int first_share;    // of a sum, in Batch::shares
   Range links;        // child steps, or a Gaussian's real columns
   Range factors;      // the masked ones, then those that are looked up
   Range likeliest;    // one term per masked factor, on the rows that observe it
@@ -65,7 +70,8 @@ struct Program {
   const double* parameters;
   const double* log_parameters;  // of the looked-up factors of log steps
   const double* whiteners;
-  const int* first_category;  // per column of the codes, counting through all columns
+  const int* first_category;             // per column of the codes, counting through all columns
+  const std::uint8_t* first_is_implied;  // per column: its first posterior is 1 minus the others
 };
 
 struct Batch {
@@ -76,7 +82,7 @@ struct Batch {
   double* reals;  // per real column, with zero for a missing cell
   Word* missing_reals;
   double* values;  // per slot
-  double* shares;  // per link of a sum: the child's part of its value. Null if not wanted.
+  double* shares;  // per link of a sum in one segment: the child's part of the sum's value
   double* flows;   // per slot: the chance, given the row, that it passed through
   Word* reached;   // per step: the rows whose flow counts
 };
@@ -91,22 +97,30 @@ void join_codes(const Index* starts, const int* parts, Index count, const CodesV
 template <Level>
 void evaluate_gaussians(const Program& program, const Batch& batch);
 
-// Fills in the values of the sums and products.
+// Fills in the values of some sums and products.
 template <Level>
-void ascend(const Program& program, const Batch& batch);
+void ascend(const Program& program, const Batch& batch, Range steps, bool keep_shares);
 
-// The next two spread the root's flow downwards. Afterwards only Gaussians still have theirs.
+// The next two pass on the flows of one segment. In the end only Gaussians still have theirs.
 
 // Adds each step's flow, split by category or child, to `statistics`, which is laid out like the
 // parameters, and the flow of complete rows to `masses`, by step. Gaussians add their moments
 // about the current mean. A likeliest category receives the flow of every observed row, and only
 // from batches that have missing cells: CompiledSpn::statistics settles both.
 template <Level>
-void add_statistics(const Program& program, const Batch& batch, double* statistics, double* masses);
+void add_statistics(const Program& program, const Batch& batch, Range steps, double* statistics,
+                    double* masses);
 
-// Adds flow times probability to distributions[category][row] for the columns that have missing
-// cells.
+// Which leaves' distributions are mixed, and by what weights.
+enum class Mixed : std::uint8_t {
+  none,
+  holes,     // those of columns with missing cells, by their flows
+  left_out,  // all, by their flows divided by their values
+};
+
+// Adds weight times probability to distributions[category][row].
 template <Level>
-void add_leaf_distributions(const Program& program, const Batch& batch, double* distributions);
+void add_leaf_distributions(const Program& program, const Batch& batch, Range steps, Mixed mixed,
+                            double* distributions);
 
 }  // namespace treesketch::spn

@@ -1,110 +1,93 @@
-// Scores, posteriors and the E-step.
+// Scores, and what follows from a row about its cells.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
-#include "spn/gaussian.hpp"
-#include "spn/workspace.hpp"
+#include "spn/router.hpp"
 
 namespace treesketch::spn {
 namespace {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-// EM splits the rows into at most this many parts, however many threads there are.
-constexpr Index kMaxParts = 64;
-constexpr Index kMinPartBatches = 32;
+// Dividing a flow by a smaller probability could bring back one that has underflowed.
+constexpr double kLeastDivisor = 1e-100;
 
-void add_partly_observed_moments(const Program& program, const Workspace& space, double* moments,
-                                 double* masses) {
-  const Batch& batch = space.batch();
-  for (int s = 0; s < program.gaussian_count; ++s) {
-    const Step& step = program.steps[s];
-    const int dimension = step.links.size();
-    double* first = moments + step.first_parameter;
-    double* second = first + dimension;
-    for_each_row(partly_observed(program, step, batch) & batch.reached[s], [&](int row) {
-      const Conditional distribution(program, step, batch, row);
-      const double flow = space.flow(step, row);
-      masses[s] += flow;
-      for (int i = 0; i < dimension; ++i) {
-        first[i] += flow * distribution.shift[i];
-        for (int j = 0; j < dimension; ++j) {
-          const int entry = i * dimension + j;
-          second[entry] += flow * (distribution.shift[i] * distribution.shift[j] +
-                                   distribution.covariance[entry]);
-        }
-      }
+// For each category of each column and each row of a batch, a sum over the column's leaves.
+class LeafMixture {
+ public:
+  explicit LeafMixture(const CompiledSpn& circuit)
+      : circuit_(circuit), sums_(Index{circuit.layout().first_category.back()} * kBatchRows) {}
+
+  // Runs both passes, and calls after_segment(steps) while each segment's shares are at hand.
+  template <class Visit>
+  void run(Workspace& space, Mixed mixed, Visit after_segment) {
+    std::fill_n(sums_.data(), sums_.size(), 0.0);
+    space.descend(nullptr, [&](Range steps) {
+      TREESKETCH_KERNEL(add_leaf_distributions)(circuit_.program(), space.batch(), steps, mixed,
+                                                sums_.data());
+      after_segment(steps);
     });
-  }
-}
-
-// Leaves each likeliest category with what the other categories did not take.
-void settle_likeliest(const Program& program, const double* masses, std::vector<double>& moments) {
-  std::vector<bool> settled(moments.size());
-  for (const bool subtracting : {false, true}) {
-    for (int s = program.gaussian_count; s < program.step_count; ++s) {
-      const Step& step = program.steps[s];
-      for (int f = 0; f < step.likeliest.size(); ++f) {
-        const int likeliest = program.terms[step.likeliest.begin + f].parameter;
-        if (!subtracting) {
-          moments[likeliest] += masses[s];
-        } else if (!settled[likeliest]) {  // Several products may share the leaf.
-          settled[likeliest] = true;
-          const Factor& factor = program.factors[step.factors.begin + f];
-          double others = 0;
-          for (int p = factor.first_parameter; p < factor.first_parameter + factor.size; ++p) {
-            others += p == likeliest ? 0 : moments[p];
-          }
-          moments[likeliest] = std::max(moments[likeliest] - others, 0.0);
-        }
-      }
+    for (int column = 0; column < std::ssize(circuit_.layout().sizes); ++column) {
+      if (mixed == Mixed::holes && circuit_.program().first_is_implied[column]) imply_first(column);
+      if (mixed == Mixed::left_out) normalise(column);
     }
   }
-}
 
-void write_distributions(const Workspace& space, const double* mixed, int column, int size,
-                         double* out, Index width) {
-  const Batch& batch = space.batch();
-  for (int row = 0; row < batch.rows; ++row) {
-    const Code code = batch.codes[Index{column} * kBatchRows + row];
-    const bool possible = std::isfinite(space.log_prob(row));
-    double* distribution = out + (space.first_row() + row) * width;
-    for (int category = 0; category < size; ++category) {
-      const double given_row = code == size ? mixed[category * kBatchRows + row] : code == category;
-      distribution[category] = possible ? given_row : kNaN;
+  // The categories lie kBatchRows apart.
+  double* of(int column) const {
+    return &sums_[Index{circuit_.layout().first_category[column]} * kBatchRows];
+  }
+
+ private:
+  std::array<double, kBatchRows> totals(int column) const {
+    std::array<double, kBatchRows> totals{};
+    for (Index i = 0; i < circuit_.layout().sizes[column]; ++i) {
+      for (int row = 0; row < kBatchRows; ++row) totals[row] += of(column)[i * kBatchRows + row];
+    }
+    return totals;
+  }
+
+  void imply_first(int column) const {
+    std::ranges::transform(totals(column), of(column), [](double others) { return 1 - others; });
+  }
+
+  void normalise(int column) const {
+    const std::array<double, kBatchRows> divisors = totals(column);
+    for (Index i = 0; i < circuit_.layout().sizes[column]; ++i) {
+      for (int row = 0; row < kBatchRows; ++row) of(column)[i * kBatchRows + row] /= divisors[row];
     }
   }
-}
 
-void write_means(const Program& program, const Workspace& space, const Table& table, double* out) {
-  const Batch& batch = space.batch();
-  const auto cell = [&](Index column, int row) -> double& {
-    return out[column * table.rows() + space.first_row() + row];
-  };
-  for (int column = 0; column < table.real_columns; ++column) {
+  const CompiledSpn& circuit_;
+  Buffer<double> sums_;
+};
+
+void write_distributions(const CompiledSpn& circuit, const Table& table,
+                         std::span<const int> columns, Mixed mixed, double* distributions) {
+  const Index width = circuit.layout().categories_of(columns);
+  std::vector<std::optional<LeafMixture>> mixtures(thread_count());
+  for_each_batch(circuit, table, Workspace::Passes::both, [&](Workspace& space, int worker) {
+    std::optional<LeafMixture>& slot = mixtures[worker];
+    LeafMixture& mixture = slot ? *slot : slot.emplace(circuit);
+    space.unpack_codes(table);
+    space.ascend();
+    mixture.run(space, mixed, [](Range) {});
+    const Batch& batch = space.batch();
+    double* out = distributions + space.first_row() * width;
     for (int row = 0; row < batch.rows; ++row) {
-      const double observed = batch.reals[Index{column} * kBatchRows + row];
-      cell(column, row) = std::isfinite(space.log_prob(row)) ? observed : kNaN;
-    }
-  }
-  for (int s = 0; s < program.gaussian_count; ++s) {
-    const Step& step = program.steps[s];
-    const int* columns = program.links + step.links.begin;
-    const Word partial = partly_observed(program, step, batch) & batch.reached[s];
-    for (int i = 0; i < step.links.size(); ++i) {
-      const double mean = program.parameters[step.first_parameter + i];
-      for_each_row(batch.missing_reals[columns[i]] & batch.reached[s],
-                   [&](int row) { cell(columns[i], row) += space.flow(step, row) * mean; });
-    }
-    for_each_row(partial, [&](int row) {
-      const Conditional distribution(program, step, batch, row);
-      for (int i = 0; i < step.links.size(); ++i) {
-        if (batch.missing_reals[columns[i]] >> row & 1) {
-          cell(columns[i], row) += space.flow(step, row) * distribution.shift[i];
+      const bool possible = std::isfinite(space.log_prob(row));
+      for (const int column : columns) {
+        const int size = circuit.layout().sizes[column];
+        const Code code = batch.codes[Index{column} * kBatchRows + row];
+        const bool is_known = mixed == Mixed::holes && code < size;
+        const double* own = mixture.of(column) + row;
+        for (Index category = 0; category < size; ++category) {
+          *out++ = !possible ? kNaN : is_known ? code == category : own[category * kBatchRows];
         }
       }
-    });
-  }
+    }
+  });
 }
 
 }  // namespace
@@ -119,63 +102,85 @@ void CompiledSpn::log_prob(const Table& table, double* out) const {
 }
 
 void CompiledSpn::posteriors(const Table& table, std::span<const int> columns,
-                             double* distributions, double* means) const {
-  Index width = 0;
-  for (const int column : columns) width += layout_.sizes[column];
-  std::vector<std::vector<double>> scratch(thread_count());
-  const auto task = [&](Workspace& space, int worker) {
-    space.unpack_codes(table);
-    space.ascend();
-    space.set_root_flow(nullptr);
-    std::vector<double>& mixed = scratch[worker];
-    mixed.assign(Index{layout_.first_category.back()} * kBatchRows, 0.0);
-    TREESKETCH_KERNEL(add_leaf_distributions)(program_, space.batch(), mixed.data());
-    double* out = distributions;
-    for (const int column : columns) {
-      const double* own = &mixed[Index{layout_.first_category[column]} * kBatchRows];
-      write_distributions(space, own, column, layout_.sizes[column], out, width);
-      out += layout_.sizes[column];
-    }
-    write_means(program_, space, table, means);
-  };
-  for_each_batch(*this, table, Workspace::Passes::both, task);
+                             double* distributions) const {
+  write_distributions(*this, table, columns, Mixed::holes, distributions);
 }
 
-Statistics CompiledSpn::statistics(const Table& table, const double* weights) const {
-  check(table);
-  const Index parameter_count = std::ssize(network_.parameters.values);
-  const Index batches = ceil_div(table.rows(), kBatchRows);
-  const Index part_batches = greater(kMinPartBatches, ceil_div(batches, kMaxParts));
-  Workspaces spaces(*this, Workspace::Passes::both);
-
-  // The moments, a mass per step and the log likelihood are summed as one array.
-  std::vector<double> totals(parameter_count + program_.step_count + 1);
-  const auto add_part = [&](Index part, int worker, double* moments) {
-    double* masses = moments + parameter_count;
-    for (Index b = part * part_batches; b < lesser(batches, (part + 1) * part_batches); ++b) {
-      Workspace& space = spaces.load(worker, table, b);
-      space.ascend();
-      space.set_root_flow(weights);
-      TREESKETCH_KERNEL(add_statistics)(program_, space.batch(), moments, masses);
-      add_partly_observed_moments(program_, space, moments, masses);
-      for (int row = 0; row < space.batch().rows; ++row) {
-        const double weight = weights ? weights[space.first_row() + row] : 1;
-        if (weight > 0) masses[program_.step_count] += weight * space.log_prob(row);
-      }
-      poll_interrupt();
-    }
+void CompiledSpn::leave_one_out(const Table& table, std::span<const int> columns,
+                                double* distributions) const {
+  const auto can_divide = [&](int column) {
+    return compiled_.least_probabilities[column] >= kLeastDivisor;
   };
-  parallel_sum(ceil_div(batches, part_batches), 2 * work(table), totals.data(), std::ssize(totals),
-               add_part);
+  if (std::ranges::all_of(columns, can_divide)) {
+    write_distributions(*this, table, columns, Mixed::left_out, distributions);
+  } else {
+    leave_one_out_on_logs(table, columns, distributions);
+  }
+}
 
-  const double* masses = totals.data() + parameter_count;
-  Statistics statistics{{totals.begin(), totals.begin() + parameter_count},
-                        std::vector<double>(network_.size()),
-                        totals.back()};
-  settle_likeliest(program_, masses, statistics.moments);
-  for (int s = 0; s < program_.gaussian_count; ++s)
-    statistics.masses[compiled_.steps[s].node] = masses[s];
-  return statistics;
+Fills CompiledSpn::fills(const Table& table) const {
+  Fills fills{Codes(layout_.sizes, table.rows()), Codes(layout_.sizes, table.rows()),
+              std::vector<double>(layout_.sizes.size() * table.rows(), 1),
+              std::vector<double>(table.rows())};
+  std::vector<std::optional<LeafMixture>> mixtures(thread_count());
+  std::vector<std::optional<Router>> routers(thread_count());
+  for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int worker) {
+    LeafMixture& mixture = mixtures[worker] ? *mixtures[worker] : mixtures[worker].emplace(*this);
+    Router& router = routers[worker] ? *routers[worker] : routers[worker].emplace(program_);
+    const Batch& batch = space.batch();
+    space.unpack_codes(table);
+    space.ascend();
+    router.start(space, 0, Choice::likeliest, nullptr);
+    mixture.run(space, Mixed::holes, [&](Range steps) { router.advance_to(steps.begin); });
+    router.advance_to(0);
+    router.fill_categories(Choice::likeliest);
+    space.pack_codes(fills.of_one_path);
+    for (int column = 0; column < table.codes.columns(); ++column) {
+      for_each_row(space.live_rows() & ~batch.masks[column], [&](int row) {
+        const double* own = mixture.of(column) + row;
+        const int mode = likeliest_of(own, layout_.sizes[column], kBatchRows);
+        batch.codes[Index{column} * kBatchRows + row] = mode;
+        fills.chances[column * table.rows() + space.first_row() + row] =
+            own[Index{mode} * kBatchRows];
+      });
+    }
+    space.pack_codes(fills.modes);
+    for (int row = 0; row < batch.rows; ++row) {
+      fills.log_probs[space.first_row() + row] = space.log_prob(row);
+    }
+  });
+  return fills;
+}
+
+void CompiledSpn::real_means(const Table& table, double* means) const {
+  for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int) {
+    const Batch& batch = space.batch();
+    const auto cell = [&](Index column, int row) -> double& {
+      return means[column * table.rows() + space.first_row() + row];
+    };
+    space.ascend();
+    space.descend(nullptr, [&](Range steps) {
+      TREESKETCH_KERNEL(add_leaf_distributions)(program_, batch, steps, Mixed::none, nullptr);
+    });
+    const Word possible = space.possible_rows();
+    for (Index column = 0; column < table.real_columns; ++column) {
+      for (int row = 0; row < batch.rows; ++row) {
+        cell(column, row) = possible >> row & 1 ? batch.reals[column * kBatchRows + row] : kNaN;
+      }
+    }
+    for (int s = 0; s < program_.gaussian_count; ++s) {
+      const double* mean = program_.parameters + program_.steps[s].first_parameter;
+      for_each_row(space.rows_with_holes(s) & batch.reached[s], [&](int row) {
+        if (space.flow(s, row) == 0) return;
+        const ConditionedGaussian& leaf = space.conditioned(s, row);
+        const std::vector<double> shift = leaf.mean_shift();
+        for (std::size_t h = 0; h < shift.size(); ++h) {
+          const int i = leaf.hidden()[h];
+          cell(leaf.columns()[i], row) += space.flow(s, row) * (mean[i] + shift[h]);
+        }
+      });
+    }
+  });
 }
 
 }  // namespace treesketch::spn

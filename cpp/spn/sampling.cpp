@@ -1,156 +1,92 @@
-// Draws from a network given the observed cells: rows are routed down, then leaves fill the gaps.
+// Draws from a network given the observed cells: rows are routed down, then leaves fill the holes.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <utility>
+#include <cstring>
 
-#include "common/random.hpp"
-#include "spn/gaussian.hpp"
-#include "spn/workspace.hpp"
+#include "spn/router.hpp"
 
 namespace treesketch::spn {
 namespace {
 
-// A stream of random numbers for each row of a batch. Within a stream, a draw goes by the position
-// of the parameter that it is for.
-class Draws {
- public:
-  Draws(std::uint64_t seed, const Workspace& space) {
-    for (int row = 0; row < space.batch().rows; ++row) {
-      keys_[row] = random_bits(seed, static_cast<std::uint64_t>(space.first_row() + row));
-    }
-  }
-
-  double unit(int row, int parameter) const { return random_unit(keys_[row], parameter); }
-
-  // Uses the draws of two parameters.
-  double normal(int row, int parameter) const {
-    const double radius = std::sqrt(-2 * std::log(1 - unit(row, parameter)));
-    return radius * std::cos(2 * std::numbers::pi * unit(row, parameter + 1));
-  }
-
- private:
-  std::uint64_t keys_[kBatchRows] = {};
-};
-
-// Inverts a distribution whose probabilities lie `stride` apart. It never picks one of zero, if it
-// can help.
-int choose(const double* probabilities, int count, Index stride, double unit) {
-  if (count == 2) return unit * (probabilities[0] + probabilities[stride]) >= probabilities[0];
-  int chosen = 0;
-  for (int i = 0; i < count && unit >= 0; ++i) {
-    if (probabilities[i * stride] > 0) chosen = i;
-    unit -= probabilities[i * stride];
-  }
-  return chosen;
+bool is_constant(const Word* plane, Index rows) {
+  const Word expected = -(plane[0] & 1);
+  const Index whole = rows / 64;
+  return std::all_of(plane, plane + whole, [&](Word word) { return word == expected; }) &&
+         (rows % 64 == 0 || (plane[whole] ^ expected) << (64 - rows % 64) == 0);
 }
 
-// Sets batch.reached, which must be all zero, to the rows that pass through each step, and lists
-// the steps that have any. A batch meets few of a large network's steps, so only those are visited.
-std::vector<int> route_rows(const Program& program, Workspace& space, const Draws& draws) {
-  const Batch& batch = space.batch();
-  const bool has_evidence = space.informative_rows() != 0;
-  if (has_evidence) space.ascend();
-  std::vector<Word> waiting(ceil_div(program.step_count, 64));
-  const auto send = [&](int step, Word rows) {
-    batch.reached[step] |= rows;
-    waiting[step / 64] |= Word{1} << step % 64;
-  };
-  const auto pass_on = [&](const Step& step, Word rows) {
-    const int* children = program.links + step.links.begin;
-    if (step.kind == Step::Kind::product) {
-      for (int i = 0; i < step.links.size(); ++i) send(children[i], rows);
-    } else if (step.kind == Step::Kind::sum) {
-      for_each_row(rows, [&](int row) {
-        const double* distribution = has_evidence
-                                         ? batch.shares + Index{step.links.begin} * kBatchRows + row
-                                         : program.parameters + step.first_parameter;
-        const int child = choose(distribution, step.links.size(), has_evidence ? kBatchRows : 1,
-                                 draws.unit(row, step.first_parameter));
-        send(children[child], Word{1} << row);
-      });
-    }
-  };
-  send(program.step_count - 1, space.live_rows());
-  std::vector<int> visited;
-  for (int word = static_cast<int>(waiting.size()) - 1; word >= 0; --word) {
-    while (waiting[word] != 0) {
-      const int bit = static_cast<int>(std::bit_width(waiting[word] >> 1));
-      waiting[word] ^= Word{1} << bit;
-      visited.push_back(64 * word + bit);
-      pass_on(program.steps[visited.back()], batch.reached[visited.back()]);
+bool has_equal_rows(const Table& table) {
+  const CodesView& codes = table.codes.view();
+  for (int column = 0; column < codes.columns; ++column) {
+    if (codes.has_missing[column] && !is_constant(codes.missing(column), codes.rows)) return false;
+    for (int bit = 0; bit < codes.bits(column); ++bit) {
+      if (!is_constant(codes.plane(column, bit), codes.rows)) return false;
     }
   }
-  return visited;
-}
-
-void draw_categories(const Program& program, const Step& step, Word rows, const Batch& batch,
-                     const Draws& draws) {
-  for (int f = step.factors.begin; f < step.factors.end; ++f) {
-    const Factor factor = program.factors[f];
-    const double* distribution = program.parameters + factor.first_parameter;
-    Code* codes = batch.codes + Index{factor.column} * kBatchRows;
-    for_each_row(rows & ~batch.masks[factor.column], [&](int row) {
-      codes[row] = choose(distribution, factor.size, 1, draws.unit(row, factor.first_parameter));
-    });
+  for (int column = 0; column < table.real_columns; ++column) {
+    const double* cells = table.real(column);
+    if (std::memcmp(cells, cells + 1, (codes.rows - 1) * sizeof(double)) != 0) return false;
   }
+  return true;
 }
 
-// Fills in a Gaussian's missing cells in batch.reals. `point` is scratch space.
-void draw_reals(const Program& program, const Step& step, Word rows, const Batch& batch,
-                const Draws& draws, std::vector<double>& point) {
-  const int dimension = step.links.size();
-  const int* columns = program.links + step.links.begin;
-  const double* mean = program.parameters + step.first_parameter;
-  const double* whitener = program.whiteners + step.whitener;
-  const Word partial = partly_observed(program, step, batch);
-  point.resize(dimension);
-  for_each_row(rows & (partial | batch.missing_reals[columns[0]]), [&](int row) {
-    for (int i = 0; i < dimension; ++i) point[i] = draws.normal(row, step.first_parameter + 2 * i);
-    if (partial >> row & 1) {
-      const Conditional distribution(program, step, batch, row);
-      colour(distribution.covariance, point);
-      for (int i = 0; i < dimension; ++i) point[i] += distribution.shift[i];
-    } else {
-      for (int i = 0; i < dimension; ++i) {  // Undoes the whitening, by forward substitution.
-        for (int j = 0; j < i; ++j) point[i] -= whitener[i * dimension + j] * point[j];
-        point[i] /= whitener[i * dimension + i];
-      }
+// The weights of the sums given the table's first row, laid out like the parameters.
+std::vector<double> weights_given_first_row(const CompiledSpn& circuit, const Table& table) {
+  const Program& program = circuit.program();
+  Workspace space(circuit, Workspace::Passes::both);
+  space.load(table, 0);
+  if (space.informative_rows() == 0) return {};
+  space.ascend();
+  std::vector<double> weights(circuit.network().parameters.values.size());
+  for (int s = program.step_count - 1; s >= 0; --s) {
+    const Step& step = program.steps[s];
+    if (step.kind != Step::Kind::sum) continue;
+    const double* shares = space.shares_of(s);
+    for (int i = 0; i < step.links.size(); ++i) {
+      weights[step.first_parameter + i] = shares[Index{i} * kBatchRows];
     }
-    for (int i = 0; i < dimension; ++i) {
-      if (batch.missing_reals[columns[i]] >> row & 1) {
-        batch.reals[Index{columns[i]} * kBatchRows + row] = mean[i] + point[i];
-      }
-    }
+  }
+  return weights;
+}
+
+// Runs task(workspace, router) on each batch, once its rows have been routed.
+template <class Task>
+void for_each_routed_batch(const CompiledSpn& circuit, const Table& table, std::uint64_t seed,
+                           const std::vector<double>& shared_weights, Task task) {
+  std::vector<std::optional<Router>> routers(thread_count());
+  for_each_batch(circuit, table, Workspace::Passes::both, [&](Workspace& space, int worker) {
+    std::optional<Router>& slot = routers[worker];
+    Router& router = slot ? *slot : slot.emplace(circuit.program());
+    const double* weights = space.informative_rows() == 0 ? circuit.program().parameters
+                            : shared_weights.empty()      ? nullptr
+                                                          : shared_weights.data();
+    if (weights == nullptr) space.ascend();
+    router.start(space, seed, Choice::draw, weights);
+    router.advance_to(0);
+    task(space, router);
   });
 }
 
 }  // namespace
 
-Codes CompiledSpn::complete(const Table& table, std::uint64_t seed, double* reals) const {
+Codes CompiledSpn::complete(const Table& table, std::uint64_t seed, Choice leaves,
+                            double* reals) const {
+  check(table);
   Codes completed(layout_.sizes, table.rows());
-  const auto task = [&](Workspace& space, int) {
-    const Batch& batch = space.batch();
-    const Draws draws(seed, space);
+  // Many draws given one condition need only one upward pass.
+  const bool repeats = table.rows() > kBatchRows && has_equal_rows(table);
+  const auto weights = repeats ? weights_given_first_row(*this, table) : std::vector<double>();
+  for_each_routed_batch(*this, table, seed, weights, [&](Workspace& space, const Router& router) {
     space.unpack_codes(table);
-    std::vector<double> point;
-    for (const int s : route_rows(program_, space, draws)) {
-      const Step& step = program_.steps[s];
-      const Word rows = std::exchange(batch.reached[s], 0);
-      if (step.kind == Step::Kind::gaussian) draw_reals(program_, step, rows, batch, draws, point);
-      draw_categories(program_, step, rows, batch, draws);
-    }
-    for (int column = 0; column < completed.columns(); ++column) {
-      if (layout_.sizes[column] == 1) continue;
-      completed.pack(column, space.first_row(), batch.rows,
-                     batch.codes + Index{column} * kBatchRows);
-    }
+    router.fill_categories(leaves);
+    router.fill_reals(leaves);
+    space.pack_codes(completed);
+    const Batch& batch = space.batch();
     for (Index column = 0; column < table.real_columns; ++column) {
       std::copy_n(batch.reals + column * kBatchRows, batch.rows,
                   reals + column * table.rows() + space.first_row());
     }
-  };
-  for_each_batch(*this, table, Workspace::Passes::both, task);
+  });
   return completed;
 }
 
@@ -158,16 +94,11 @@ Ragged<Index> CompiledSpn::route(const Table& table, std::uint64_t seed,
                                  std::span<const int> nodes) const {
   const Index batches = ceil_div(table.rows(), kBatchRows);
   std::vector<Word> arrivals(nodes.size() * batches);
-  for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int) {
-    std::fill_n(space.batch().reached, program_.step_count, 0);
-    route_rows(program_, space, Draws(seed, space));
-    Word possible = space.live_rows();
-    for_each_row(space.informative_rows(), [&](int row) {
-      if (!std::isfinite(space.log_prob(row))) possible ^= Word{1} << row;
-    });
+  for_each_routed_batch(*this, table, seed, {}, [&](const Workspace& space, const Router& router) {
+    const Word possible = space.possible_rows();
     for (Index i = 0; i < std::ssize(nodes); ++i) {
-      const Word rows = space.batch().reached[compiled_.step_of[nodes[i]]];
-      arrivals[i * batches + space.first_row() / kBatchRows] = rows & possible;
+      arrivals[i * batches + space.first_row() / kBatchRows] =
+          router.rows_at(compiled_.step_of[nodes[i]]) & possible;
     }
   });
   Ragged<Index> routed;

@@ -11,7 +11,26 @@ namespace treesketch::spn {
 namespace {
 
 constexpr int kBins = 4;
-constexpr int kMissing = -1;
+// Testing two columns by indicators costs the product of their categories, and needs rows enough
+// to fill the table of counts. Between these sizes, the rows decide.
+constexpr int kAlwaysIndicators = 16;
+constexpr int kMaxIndicators = 64;
+
+Slice::Encoding encoding_for(Index size, bool ordered, Index rows) {
+  if (size == kReal || (ordered && size > kBins)) return Slice::Encoding::bins;
+  const bool wide = size > kMaxIndicators || (size > kAlwaysIndicators && size * size > rows);
+  return wide ? Slice::Encoding::partition : Slice::Encoding::indicators;
+}
+
+std::vector<double> codes_as_cells(const Codes& codes, int column) {
+  std::vector<Code> unpacked(round_up(codes.rows(), 64));
+  codes.unpack(column, 0, codes.rows(), unpacked.data());
+  std::vector<double> cells(codes.rows());
+  for (Index row = 0; row < codes.rows(); ++row) {
+    cells[row] = unpacked[row] == codes.sizes()[column] ? std::nan("") : unpacked[row];
+  }
+  return cells;
+}
 
 // The mean, and the means of the cells on either side of it. Unlike quartiles, these need no
 // sorting, and they still part a column that is mostly one value.
@@ -44,30 +63,37 @@ Moments::Moments(std::span<const double> cells) {
   mean += anchor;
 }
 
-Slice::Slice(const Table& table, std::span<const int> sizes) : rows_(table.rows()) {
+Slice::Slice(const Table& table, std::span<const int> sizes, std::span<const std::uint8_t> ordered)
+    : rows_(table.rows()) {
   const std::vector<int> sources = columns_by_type(sizes);
   for (int variable = 0; variable < std::ssize(sizes); ++variable) {
-    Column column{variable, sizes[variable], 0, {}, false, {}};
+    Column& column = columns_.emplace_back();
+    column.variable = variable;
+    column.size = sizes[variable];
+    column.encoding = encoding_for(column.size, ordered[variable] != 0, rows_);
     if (column.size == kReal) {
       column.cells.assign(table.real(sources[variable]), table.real(sources[variable]) + rows_);
       column.has_missing = Moments(column.cells).count < rows_;
     } else {
-      column.has_missing = table.codes.has_missing(sources[variable]);
+      column.has_missing = table.codes.has_missing(variable);
+      if (column.encoding != Encoding::indicators) {
+        column.cells = codes_as_cells(table.codes, variable);
+      }
     }
+    const int categories = column.encoding == Encoding::bins ? kBins : column.size;
     column.indicators.begin = static_cast<int>(categories_.size());
-    for (int category = 1; category < (column.size == kReal ? kBins : column.size); ++category) {
+    for (int category = 1; category < categories && !column.is_wide(); ++category) {
       categories_.push_back(category);
     }
     column.indicators.end = static_cast<int>(categories_.size());
     if (column.has_missing) categories_.push_back(kMissing);
-    columns_.push_back(std::move(column));
   }
   allocate();
   for (const Column& column : columns_) {
-    if (column.size != kReal) read_categories(table.codes, sources[column.variable], column);
+    if (column.encoding != Encoding::bins) read_categories(table.codes, column);
     poll_interrupt();
   }
-  bin_reals_and_count();
+  encode_cells_and_count();
 }
 
 Slice Slice::with_columns(std::span<const int> positions) const {
@@ -79,7 +105,7 @@ Slice Slice::with_columns(std::span<const int> positions) const {
     Column& column = part.columns_.emplace_back(source);
     column.indicators.begin = static_cast<int>(kept.size());
     for (int i = source.indicators.begin; i < source.indicators.end; ++i) {
-      if (counts_[i] > 0 || source.size == kReal) kept.push_back(i);
+      if (counts_[i] > 0 || source.encoding == Encoding::bins) kept.push_back(i);
     }
     column.indicators.end = static_cast<int>(kept.size());
     column.has_missing = observed_count(source, counts_.data(), rows_) < rows_;
@@ -111,12 +137,12 @@ Slice Slice::with_rows(const RowMask& mask) const {
     Index kept = 0;
     for (Index row = 0; row < std::ssize(column.cells); ++row) {
       column.cells[kept] = column.cells[row];
-      kept += static_cast<Index>(mask[row / 64] >> row % 64 & 1);
+      kept += Index{is_marked(mask, row)};
     }
     column.cells.resize(kept);
     column.cells.shrink_to_fit();
   }
-  part.bin_reals_and_count();
+  part.encode_cells_and_count();
   return part;
 }
 
@@ -144,12 +170,26 @@ RowMask Slice::rows_of(int indicator) const {
   return mask;
 }
 
+Partition Slice::partition_by(const Column& column) const {
+  if (column.is_wide()) return column.partition;
+  std::vector<int> keys(rows_);
+  const BitMatrix all = matrix();
+  for (int i = column.indicators.begin; i < column.indicators.end + column.has_missing; ++i) {
+    const int key = i == column.indicators.end ? kMissing : 1 + i - column.indicators.begin;
+    for (Index word = 0; word < all.words; ++word) {
+      for_each_row(all.bits[word * all.width + i], [&](int row) { keys[64 * word + row] = key; });
+    }
+  }
+  return {std::move(keys), 1 + column.indicators.size()};
+}
+
 void Slice::count_within(const RowMask& mask, std::vector<Index>& counts) const {
   counts.resize(matrix().width);
   TREESKETCH_KERNEL(spn::count_within)(matrix(), 0, mask.data(), 1, counts.data());
 }
 
 bool Slice::is_constant(const Column& column) const {
+  if (column.is_wide()) return column.partition.parts() < 2;
   Index commonest = implied_count(column, counts_.data(), rows_);
   for (int i = column.indicators.begin; i < column.indicators.end; ++i) {
     commonest = greater(commonest, counts_[i]);
@@ -163,7 +203,8 @@ void Slice::allocate() {
   counts_.resize(shape.width);
 }
 
-void Slice::read_categories(const Codes& codes, int source, const Column& column) {
+void Slice::read_categories(const Codes& codes, const Column& column) {
+  const int source = column.variable;
   const CodesView& view = codes.view();
   const BitMatrix all = matrix();
   for (Index word = 0; word < all.words; ++word) {
@@ -179,11 +220,18 @@ void Slice::read_categories(const Codes& codes, int source, const Column& column
   }
 }
 
-void Slice::bin_reals_and_count() {
+void Slice::encode_cells_and_count() {
   const BitMatrix all = matrix();
   const RowMask live = all_rows();
-  for (const Column& column : columns_) {
-    if (column.size != kReal) continue;
+  for (Column& column : columns_) {
+    if (column.is_wide()) {
+      std::vector<int> keys(rows_);
+      std::ranges::transform(column.cells, keys.begin(), [](double cell) {
+        return std::isnan(cell) ? kMissing : static_cast<int>(cell);
+      });
+      column.partition = Partition(std::move(keys), column.size);
+    }
+    if (column.encoding != Encoding::bins) continue;
     const auto edges = bin_edges(column.cells);
     for (Index word = 0; word < all.words; ++word) {
       Word bins[kBins + 1] = {};

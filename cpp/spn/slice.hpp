@@ -2,12 +2,22 @@
 #pragma once
 
 #include "spn/network.hpp"
+#include "spn/partition.hpp"
 #include "spn/program.hpp"
 #include "spn/slice_kernels.hpp"
 
 namespace treesketch::spn {
 
 using RowMask = std::vector<Word>;
+
+inline bool is_marked(const RowMask& mask, Index row) { return mask[row / 64] >> row % 64 & 1; }
+
+template <class Predicate>
+RowMask rows_where(Index rows, Predicate holds) {
+  RowMask mask(ceil_div(rows, 64));
+  for (Index row = 0; row < rows; ++row) mask[row / 64] |= Word{holds(row)} << row % 64;
+  return mask;
+}
 
 struct Moments {
   Index count = 0;
@@ -17,21 +27,31 @@ struct Moments {
   explicit Moments(std::span<const double> cells);  // Skips NaN.
 };
 
-// A column is a set of indicators, one bit per row each. One category has none: it is what is left
-// over. A real column is cut into bins afresh in every slice, so that detail grows with depth.
+// Tests and clustering read most columns as indicators, one bit per row each. One category has no
+// indicator: it is what is left over.
 class Slice {
  public:
+  enum class Encoding : std::uint8_t {
+    indicators,  // one for each category
+    bins,        // of an ordered column, cut afresh in every slice so that detail grows with depth
+    partition,   // no indicators, since there are too many categories
+  };
+
   struct Column {
-    int variable;
-    int size;                   // its categories, or kReal
-    int implied;                // the category without an indicator
-    Range indicators;           // the other categories, apart from any that were seen not to occur
-    bool has_missing;           // If so, the indicator at indicators.end marks the missing cells.
-    std::vector<double> cells;  // of a real column
+    int variable = 0;
+    int size = 0;  // its categories, or kReal
+    Encoding encoding = Encoding::indicators;
+    Range indicators;           // of the categories from 1 on, less any known not to occur
+    bool has_missing = false;   // If so, the indicator at indicators.end marks the missing cells.
+    std::vector<double> cells;  // numbers or codes, with NaN if missing; empty for `indicators`
+    Partition partition;
+
+    bool is_wide() const { return encoding == Encoding::partition; }
   };
 
   Slice() = default;
-  Slice(const Table& table, std::span<const int> sizes);
+  // `ordered` tells, per variable, whether neighbouring categories are alike.
+  Slice(const Table& table, std::span<const int> sizes, std::span<const std::uint8_t> ordered);
 
   Slice with_columns(std::span<const int> positions) const;
   Slice with_rows(const RowMask& mask) const;
@@ -42,6 +62,8 @@ class Slice {
   RowMask all_rows() const;
   RowMask complement(const RowMask& mask) const;
   RowMask rows_of(int indicator) const;
+  // The rows by their category or bin.
+  Partition partition_by(const Column& column) const;
 
   int category(int indicator) const { return categories_[indicator]; }
   // Per indicator, the rows that have it.
@@ -61,8 +83,8 @@ class Slice {
 
  private:
   void allocate();
-  void read_categories(const Codes& codes, int source, const Column& column);
-  void bin_reals_and_count();
+  void read_categories(const Codes& codes, const Column& column);
+  void encode_cells_and_count();
 
   Index rows_ = 0;
   std::vector<Column> columns_;

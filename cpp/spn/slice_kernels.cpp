@@ -52,12 +52,13 @@ void count_within<simd::kLevel>(const BitMatrix& matrix, Index first, const Word
 
 template <>
 void mark_positive<simd::kLevel>(const BitMatrix& matrix, const float* weights, float bias,
-                                 Word* marks) {
+                                 const float* offsets, Word* marks) {
   constexpr int kRows = simd::kLanes<float>;
   constexpr int kVectors = 64 / kRows;
   for (Index word = 0; word < matrix.words; ++word) {
     const Word* bits = matrix.bits + word * matrix.width;
     simd::Floats scores[kVectors] = {};
+    if (offsets != nullptr) __builtin_memcpy(scores, offsets + 64 * word, sizeof scores);
     for (Index indicator = 0; indicator < matrix.width; ++indicator) {
       const simd::Floats weight = simd::splat(weights[indicator]);
 #pragma GCC unroll 16

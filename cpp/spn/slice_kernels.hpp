@@ -22,8 +22,10 @@ void count_within(const BitMatrix& matrix, Index first, const Word* mask, Index 
                   Index* counts);
 
 // Marks the rows where `bias` plus the weights of the indicators that are set is positive.
+// `offsets`, if not null, adds one more number for each row.
 template <Level>
-void mark_positive(const BitMatrix& matrix, const float* weights, float bias, Word* marks);
+void mark_positive(const BitMatrix& matrix, const float* weights, float bias, const float* offsets,
+                   Word* marks);
 
 // Copies the rows in `mask` to the zeroed matrix `out`, closing the gaps.
 template <Level>

@@ -1,4 +1,4 @@
-// The moves of LearnSPN: part the columns into independent groups, or the rows into clusters.
+// The steps of LearnSPN: split the columns into independent groups, or the rows into clusters.
 #pragma once
 
 #include <cmath>
@@ -7,7 +7,7 @@
 
 namespace treesketch::spn {
 
-// Logarithms of counts, which are most of the arithmetic in every move.
+// Logarithms of counts, which are most of the arithmetic in every step.
 class CountLogs {
  public:
   explicit CountLogs(Index largest) : n_log_n_(largest + 1), smoothed_(largest + 1) {
@@ -27,11 +27,23 @@ class CountLogs {
 };
 
 // The connected components, as positions among the slice's columns, of the graph that joins two
-// columns when a G-test gives their independence a chance below about exp(-evidence).
-Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double evidence);
+// columns when a G-test gives their independence a chance below about exp(-evidence). With
+// `skip_wide`, columns of many categories are left alone.
+Ragged<int> dependent_groups(const Slice& slice, const CountLogs& logs, double evidence,
+                             bool skip_wide = false);
 
-// The position of the column that cuts the slice's Chow-Liu tree most evenly.
-int central_column(const Slice& slice, const CountLogs& logs);
+// Those of `groups` that depend on the others taken together, as two coins and their XOR do.
+std::vector<int> interacting_groups(const Slice& whole, const Ragged<int>& groups,
+                                    const CountLogs& logs);
+
+// A tree on the positions of a slice's columns.
+struct ColumnTree {
+  std::vector<int> order;  // the root first, and parents before their children
+  std::vector<int> parents;
+};
+
+// The slice's Chow-Liu tree, rooted at the column that cuts it most evenly.
+ColumnTree centred_tree(const Slice& slice, const CountLogs& logs);
 
 // One of two clusters of rows, from hard EM on a mixture of two products. Empty if none is found.
 RowMask cluster_rows(const Slice& slice, const CountLogs& logs, std::uint64_t seed);
@@ -45,7 +57,12 @@ inline double strict_evidence(const Slice& slice) { return 2 * lenient_evidence(
 
 // The rows by the category of a column that, once known, leaves the others in independent groups,
 // as the middle of a Markov chain does. Clustering never finds such a cut. Empty if there is none.
-std::vector<Slice> split_on_separator(const Slice& slice, const CountLogs& logs);
+std::vector<Slice> split_on_separator(const Slice& slice, const CountLogs& logs,
+                                      std::uint64_t seed);
+
+// The few rows in which a real cell lies far beyond the rest of its column. Empty if there are
+// none.
+RowMask outlying_rows(const Slice& slice);
 
 // Whether real columns pass a test of their third and fourth moments for being jointly normal.
 bool looks_gaussian(const Slice& slice);

@@ -1,8 +1,7 @@
 #include "spn/workspace.hpp"
 
+#include <algorithm>
 #include <cmath>
-
-#include "spn/gaussian.hpp"
 
 namespace treesketch::spn {
 
@@ -11,10 +10,11 @@ Workspace::Workspace(const CompiledSpn& circuit, Passes passes)
       masks_(circuit.layout().first_mask.back()),
       missing_reals_(circuit.layout().real_columns),
       reals_(Index{circuit.layout().real_columns} * kBatchRows),
-      values_(Index{circuit.compiled().slot_count} * kBatchRows) {
+      values_(Index{circuit.compiled().slot_count} * kBatchRows),
+      gaussians_(circuit.gaussians()) {
   if (passes == Passes::both) {
     reached_ = Buffer<Word>(circuit.program().step_count);
-    shares_ = Buffer<double>(std::ssize(circuit.compiled().links) * kBatchRows);
+    shares_ = Buffer<double>(Index{1 + circuit.compiled().share_count} * kBatchRows);
     flows_ = Buffer<double>(values_.size());
   }
   if (passes == Passes::both || circuit.layout().looks_up_codes) {
@@ -78,7 +78,7 @@ void Workspace::load_reals(const Table& table) {
       reals_[Index{column} * kBatchRows + row] = absent ? 0 : cells[row];
     }
     missing_reals_[column] = missing | ~live_rows();
-    informative_ |= ~missing_reals_[column];
+    informative_ |= circuit_.ranges()[column].is_bounded() ? live_rows() : ~missing_reals_[column];
   }
 }
 
@@ -88,25 +88,84 @@ void Workspace::unpack_codes(const Table& table) {
   }
 }
 
+void Workspace::pack_codes(Codes& codes) const {
+  for (int column = 0; column < codes.columns(); ++column) {
+    if (codes.sizes()[column] == 1) continue;
+    codes.pack(column, first_row_, batch_.rows, &codes_[Index{column} * kBatchRows]);
+  }
+}
+
 void Workspace::ascend() {
   const Program& program = circuit_.program();
   TREESKETCH_KERNEL(evaluate_gaussians)(program, batch_);
   for (int s = 0; s < program.gaussian_count; ++s) {
-    const Step& step = program.steps[s];
-    for_each_row(partly_observed(program, step, batch_), [&](int row) {
-      values_[Index{step.slot} * kBatchRows + row] =
-          Conditional(program, step, batch_, row).log_density;
+    for_each_row(gaussians_[s].has_range() ? live_rows() : partly_observed_rows(s), [&](int row) {
+      values_[Index{program.steps[s].slot} * kBatchRows + row] = conditioned(s, row).log_density();
     });
   }
-  TREESKETCH_KERNEL(spn::ascend)(program, batch_);
+  segment_ = last_segment();
+  const Range last = steps_of(segment_);
+  TREESKETCH_KERNEL(spn::ascend)(program, batch_, {program.gaussian_count, last.begin}, false);
+  TREESKETCH_KERNEL(spn::ascend)(program, batch_, last, batch_.shares != nullptr);
 }
 
-void Workspace::set_root_flow(const double* weights) {
-  double* root_flow = &flows_[Index{circuit_.compiled().steps.back().slot} * kBatchRows];
-  for (int row = 0; row < kBatchRows; ++row) {
-    const bool possible = row < batch_.rows && std::isfinite(log_prob(row));
-    root_flow[row] = !possible ? 0 : weights ? weights[first_row_ + row] : 1;
-  }
+Range Workspace::steps_of(int segment) const {
+  const std::vector<int>& starts = circuit_.compiled().segments;
+  return {starts[segment], starts[segment + 1]};
+}
+
+bool Workspace::is_reached(Range steps) const {
+  return std::any_of(reached_.data() + steps.begin, reached_.data() + steps.end,
+                     [](Word rows) { return rows != 0; });
+}
+
+void Workspace::keep_shares(int segment) {
+  if (segment == segment_) return;
+  segment_ = segment;
+  TREESKETCH_KERNEL(spn::ascend)(circuit_.program(), batch_, steps_of(segment), true);
+}
+
+const double* Workspace::shares_of(int step) {
+  int segment = segment_;
+  while (step < steps_of(segment).begin) --segment;
+  keep_shares(segment);
+  return &shares_[Index{circuit_.program().steps[step].first_share} * kBatchRows];
+}
+
+void Workspace::start_flows(const double* weights) {
+  const int root = circuit_.program().step_count - 1;
+  double* flows = &flows_[Index{circuit_.program().steps[root].slot} * kBatchRows];
+  std::fill_n(reached_.data(), root + 1, 0);
+  std::fill_n(flows, kBatchRows, 0);
+  for_each_row(possible_rows(), [&](int row) {
+    flows[row] = weights ? weights[first_row_ + row] : 1;
+    reached_[root] |= Word{flows[row] > 0} << row;
+  });
+}
+
+Word Workspace::rows_with_holes(int step) const {
+  Word any = 0;
+  for (const int column : gaussians_[step].columns()) any |= missing_reals_[column];
+  return any & live_rows();
+}
+
+Word Workspace::partly_observed_rows(int step) const {
+  Word all = ~Word{0};
+  for (const int column : gaussians_[step].columns()) all &= missing_reals_[column];
+  return rows_with_holes(step) & ~all;
+}
+
+const ConditionedGaussian& Workspace::conditioned(int step, int row) {
+  gaussians_[step].observe([&](Index column) {
+    return missing_reals_[column] >> row & 1 ? std::nan("") : reals_[column * kBatchRows + row];
+  });
+  return gaussians_[step];
+}
+
+Word Workspace::possible_rows() const {
+  Word possible = 0;
+  for (int row = 0; row < batch_.rows; ++row) possible |= Word{std::isfinite(log_prob(row))} << row;
+  return possible;
 }
 
 double Workspace::log_prob(int row) const {

@@ -114,7 +114,7 @@ def test_an_impossible_row_harms_no_other():
         model.sample(1, given={0: 1})
     with pytest.raises(ValueError, match="row 1 is impossible"):
         model.posteriors([[0, 0], [1, 0]])
-    with pytest.raises(ValueError, match="row 0 has density zero"):
+    with pytest.raises(ValueError, match="row 0 is impossible"):
         model.impute([[1, np.nan]])
 
 

@@ -3,45 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.spn.network import Kind, Network, join_gaussians, real_lines, split_gaussians
+from treesketch.spn.smoothing import Smoothing
 from treesketch.table import Dataset, Rows
 
-_RELATIVE_FLOOR = 1e-9
 # A variance is less certain than a frequency: this many more rows of prior for each dimension.
 _GAUSSIAN_SMOOTHING = 4
+# With this many rows for each dimension, a Gaussian's prior is halfway to its own correlations.
+_ROWS_FOR_CORRELATIONS = 10
 
 
-@dataclass(frozen=True)
-class Smoothing:
-    """Each node's statistics get `weight` further rows that follow its part of `priors`."""
+class Fitted(NamedTuple):
+    """A network and how it came about."""
 
-    weight: float
-    priors: Floats
-    """Laid out like the parameters. Of a Gaussian, only the variances count."""
-    variance_floors: Floats
-    """Per variable."""
-
-
-def variance_floors(sizes: Ints, rows: Rows) -> Floats:
-    """For each real variable, the least variance that a leaf may have, in the column's own units.
-
-    Values on a grid could otherwise be given any density at all, so the floor is the variance of
-    rounding to the finest step between them.
-    """
-    floors = np.zeros(len(sizes))
-    for variable, line in zip(np.flatnonzero(sizes == 0), real_lines(rows), strict=True):
-        values = np.unique(line[~np.isnan(line)])
-        if len(values) > 1:
-            floors[variable] = max(np.diff(values).min() ** 2 / 12, _RELATIVE_FLOOR * values.var())
-        else:
-            floors[variable] = _RELATIVE_FLOOR * (np.square(values).sum() or 1)
-    return floors
+    network: Network
+    #: The statistics that its parameters were made from.
+    moments: Floats
+    #: The mean log likelihood that each pass of EM started from.
+    scores: list[float]
 
 
 def expectations(network: Network, sizes: Ints, rows: Rows) -> tuple[Array, ...]:
@@ -54,35 +39,30 @@ def expectations(network: Network, sizes: Ints, rows: Rows) -> tuple[Array, ...]
 def maximise(network: Network, moments: Floats, masses: Floats, smoothing: Smoothing) -> Network:
     """The M-step. A node that no row reached, and that has no smoothing, stays as it is."""
     parameters = network.parameters.copy()
-    counts = moments + smoothing.weight * smoothing.priors
+    counts = moments + smoothing.rows * smoothing.priors
     lengths = network.parameter_counts[network.kinds != Kind.PRODUCT]
     starts = network.parameter_offsets[:-1][network.kinds != Kind.PRODUCT]
     totals = np.repeat(np.add.reduceat(counts, starts), lengths)
     np.divide(counts, totals, out=parameters, where=totals > 0)
     for leaves, positions in network.groups(Kind.GAUSSIAN):
-        parameters[positions] = _refit_gaussians(
-            network.parameters[positions],
-            moments[positions],
-            masses[leaves],
-            _GAUSSIAN_SMOOTHING * smoothing.weight,
-            smoothing.priors[positions],
-            smoothing.variance_floors[network.variables_of(leaves)],
+        means, covariances = _refit_gaussians(
+            network.parameters, moments, positions, masses[leaves], smoothing
         )
+        floors = smoothing.variance_floors[network.variables_of(leaves)]
+        parameters[positions] = join_gaussians(means, _floored(covariances, floors))
     return network.with_parameters(parameters)
 
 
 def run_em(
-    network: Network,
+    start: Fitted,
     sizes: Ints,
     dataset: Dataset,
     smoothing: Smoothing,
     passes: Iterable[int],
     tolerance: float = -np.inf,
-) -> tuple[Network, list[float]]:
-    """Refit once per pass, until the total log likelihood gains less than `tolerance`.
-
-    Also returns the mean log likelihood that each pass started from.
-    """
+) -> Fitted:
+    """Refit once for each pass, until the total log likelihood gains less than `tolerance`."""
+    network, moments, _ = start
     scores: list[float] = []
     for _ in passes:
         moments, masses, score = dataset.total(partial(expectations, network, sizes))
@@ -90,30 +70,65 @@ def run_em(
         scores.append(float(score) / dataset.mass)
         if len(scores) > 1 and (scores[-1] - scores[-2]) * dataset.mass < tolerance:
             break
-    return network, scores
+    return Fitted(network, moments, start.scores + scores)
+
+
+def unfitted(network: Network) -> Fitted:
+    """A start for EM that no statistics stand behind."""
+    return Fitted(network, np.zeros(len(network.parameters)), [])
 
 
 def _refit_gaussians(
-    old: Floats, moments: Floats, masses: Floats, weight: float, priors: Floats, floors: Floats
-) -> Floats:
-    """Smoothing pulls a covariance towards a diagonal one, the more so the larger it is."""
-    old_means, old_covariances = split_gaussians(old)
-    first, second = split_gaussians(moments)
+    parameters: Floats, moments: Floats, positions: Ints, masses: Floats, smoothing: Smoothing
+) -> tuple[Floats, Floats]:
+    """The means and covariances of a batch of leaves. A larger leaf gets more rows of prior."""
+    old_means, old_covariances = split_gaussians(parameters[positions])
+    first, second = split_gaussians(moments[positions])
     dimension = first.shape[1]
     shifts = first / np.where(masses > 0, masses, 1)[:, None]
     scatters = second - first[:, :, None] * shifts[:, None, :]
-    scatters += weight * dimension * split_gaussians(priors)[1] * np.eye(dimension)
-    divisors = (masses + weight * dimension)[:, None, None]
-    covariances = np.divide(scatters, divisors, out=old_covariances.copy(), where=divisors > 0)
-    return join_gaussians(old_means + shifts, _floored(covariances, floors))
+    variances = np.diagonal(split_gaussians(smoothing.priors[positions])[1], axis1=1, axis2=2)
+    correlations = np.eye(dimension)
+    if smoothing.learns_correlations and dimension > 1:
+        correlations = _prior_correlations(scatters, masses)
+    rows = np.broadcast_to(smoothing.rows, moments.shape)[positions[:, :1, None]]
+    rows = _GAUSSIAN_SMOOTHING * dimension * rows
+    scatters += rows * correlations * _outer_roots(variances)
+    divisors = masses[:, None, None] + rows
+    return old_means + shifts, np.divide(
+        scatters, divisors, out=old_covariances, where=divisors > 0
+    )
+
+
+def _prior_correlations(scatters: Floats, masses: Floats) -> Floats:
+    """A power of each leaf's own correlations, from 0 with few rows to nearly 1 with many.
+
+    A diagonal prior would blur a column that is the sum of two others, however many rows show it.
+    """
+    dimension = scatters.shape[1]
+    units = _outer_roots(np.maximum(np.diagonal(scatters, axis1=1, axis2=2), 0))
+    own = np.divide(scatters, units, out=np.zeros_like(scatters), where=units > 0)
+    spreads, axes = np.linalg.eigh(np.where(np.eye(dimension), 1, own.clip(-1, 1)))
+    spare = np.maximum(masses - dimension - 1, 0)[:, None]
+    powers = np.maximum(spreads, 1e-12) ** (spare / (spare + _ROWS_FOR_CORRELATIONS * dimension))
+    return _from_spectra(powers, axes)
 
 
 def _floored(covariances: Floats, floors: Floats) -> Floats:
     """The likeliest covariances that are at least diag(floors), so EM still never goes down."""
     if floors.shape[1] == 1:
         return np.maximum(covariances, floors[:, :, None])
-    units = np.sqrt(floors)[:, :, None] * np.sqrt(floors)[:, None, :]
+    # Float64 cannot hold a floor that is far below the variance of its own column.
+    units = _outer_roots(np.maximum(floors, 1e-12 * np.diagonal(covariances, axis1=1, axis2=2)))
     spreads, axes = np.linalg.eigh(covariances / units)
-    spreads = np.maximum(spreads, np.maximum(1, 1e-13 * spreads[:, -1:]))
-    floored: Floats = (axes * spreads[:, None, :]) @ np.swapaxes(axes, 1, 2) * units
+    floored = _from_spectra(np.maximum(spreads, 1), axes) * units
     return (floored + np.swapaxes(floored, 1, 2)) / 2
+
+
+def _outer_roots(variances: Floats) -> Floats:
+    roots = np.sqrt(variances)
+    return roots[:, :, None] * roots[:, None, :]
+
+
+def _from_spectra(values: Floats, vectors: Floats) -> Floats:
+    return (vectors * values[:, None, :]) @ np.swapaxes(vectors, 1, 2)

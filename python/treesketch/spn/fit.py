@@ -2,191 +2,240 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesketch._util.arguments import Seed, fit_generator, native_seed, real_number, whole_number
-from treesketch._util.runtime import using_threads, with_progress
-from treesketch.model.report import Report, Stopwatch
-from treesketch.spn.em import Smoothing, run_em, variance_floors
+from treesketch._util.arguments import Seed, native_seed, real_number, whole_number
+from treesketch._util.docstrings import with_shared_keywords
+from treesketch._util.ragged import Ints
+from treesketch._util.runtime import with_progress
+from treesketch.model.candidate import Candidate
+from treesketch.model.fitting import FitInput, fitting
+from treesketch.spn.em import Fitted, run_em, unfitted
 from treesketch.spn.model import SPN
-from treesketch.spn.network import Network, real_lines
-from treesketch.spn.reading import read_for_structure
+from treesketch.spn.network import Network, mixture_of, real_lines
+from treesketch.spn.reading import check_label_order, fitting_structure, with_leaf_kinds
+from treesketch.spn.smoothing import variance_floors, with_margins_of
 from treesketch.spn.start import Starter
 from treesketch.spn.state import variable_sizes
-from treesketch.spn.structure import equal_mixture, learn_network
-from treesketch.table import Categories, Continuous, Dataset, Rows, read_dataset
+from treesketch.spn.structure import Draft, learn_tree, refined
+from treesketch.table import Categories, Continuous, Dataset, Missing, Rows
 
+_TREES = 3
+# No further tree is added to parameters of this size, which columns of many categories can reach.
+_ENOUGH_BYTES = 2**25
 _STRUCTURE_ROWS = 2**20
 _START_CELLS = 2**22
-# By default a slice is split only if it has this many rows, and this share of all rows. The share
-# bounds the network's size, and so keeps the time linear in the rows.
+# By default a slice is split only if it has this many rows, and if there could be at most this many
+# such slices. That bounds the network's size, and so keeps the time linear in the rows.
 _FEWEST_ROWS = 8
-_SMALLEST_SHARE = 1 / 1024
-# Rows times a tree's parameters. Beyond this, EM is cut short: it would take far longer than the
-# structure did, and add little to the counts of so many rows.
-_MOST_POLISHING_WORK = 1e9
+_MOST_SLICES = 1024
+# A column of many categories needs more slices, to be told apart from the columns that it decides.
+_SLICES_PER_CATEGORY = 4
 _MOST_PASSES = 500
 _CONVERGED_GAIN = 0.01
 _CONVERGED_GAIN_PER_ROW = 1e-6
 _LARGEST_REAL = 1e100
 
 
+class _Options(NamedTuple):
+    trees: int | None = None
+    min_rows: int | None = None
+    iterations: int | None = None
+    smoothing: float | None = None
+
+
+@with_shared_keywords
 def fit_spn(
     data: Any,
     structure: SPN | None = None,
     *,
-    trees: int = 3,
+    trees: int | None = None,
     min_rows: int | None = None,
     restarts: int = 6,
     warm_start: bool = False,
     iterations: int | None = None,
-    smoothing: float = 0.5,
-    continuous: Continuous = None,
+    smoothing: float | None = None,
     categories: Categories = None,
+    continuous: Continuous = None,
+    missing: Missing = "unobserved",
     counts: Any = None,
     weights: Any = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> SPN:
-    """Fit a sum-product network to a table of labels, real numbers and missing cells.
+    """Fit a sum-product network to a table of labels, numbers and missing cells.
 
-    Without `structure`, this learns `trees` networks by LearnSPN, polishes each by EM, and
-    mixes them. It does not split a slice of fewer than `min_rows` rows.
+    Without `structure`, this learns several networks by LearnSPN, refines each by EM, and mixes
+    them. Smooth real columns get Gaussian leaves, and other number columns are cut into cells.
 
-    With one, it keeps that network's shape and fits the parameters by EM, from the best of
-    `restarts` starts made from the data or, with `warm_start`, from the network's own parameters.
+    Parameters
+    ----------
+    {data}
+    structure : SPN, optional
+        A network whose shape is kept, so that only its parameters are fitted. Its leaves say which
+        columns are Gaussian.
+    trees : int, optional
+        How many learned networks to mix. More are more accurate, and cost in proportion. The
+        default is 3, or fewer once they hold millions of parameters.
+    min_rows : int, optional
+        The fewest rows that are split further. By default about a thousandth of them, or 8.
+    restarts : int, default 6
+        How many starts to try at each sum of `structure`.
+    warm_start : bool, default False
+        Whether EM starts from the parameters of `structure`.
+    iterations : int, optional
+        The number of passes of EM, which is otherwise chosen from the data.
+    smoothing : float, optional
+        The rows' worth of prior at each node; 0 gives maximum likelihood. The default adapts to
+        each column, and keeps its frequencies.
+    {fit_keywords}
 
-    `iterations` fixes the passes of EM, and `smoothing` is the rows' worth of prior that each node
-    gets. A column is real if it holds fractions or over 64 distinct numbers, or is in `continuous`.
-    With `continuous=False` no column is.
+    Returns
+    -------
+    SPN
+        The fitted network. If EM ran, `report.log_likelihood` has the training score of each pass.
 
+    Raises
+    ------
+    TypeError
+        If an option has the wrong type.
+    ValueError
+        If an option is out of range, or the table cannot be read or does not match `structure`.
+
+    Examples
+    --------
     >>> rows = np.array([[0, 0, 0], [1, 1, 1]] * 250)
     >>> fit_spn(rows).marginal([0, 2]).round(1)
     array([[0.5, 0. ],
            [0. , 0.5]])
     """
-    fit = _Fit(
-        iterations=None if iterations is None else whole_number("iterations", iterations, 0),
-        smoothing=real_number("smoothing", smoothing, 0, closed=True),
-        generator=fit_generator(seed),
-        progress=progress,
+    options = _Options(
+        None if trees is None else whole_number("trees", trees, 1),
+        None if min_rows is None else whole_number("min_rows", min_rows, 2),
+        None if iterations is None else whole_number("iterations", iterations, 0),
+        None if smoothing is None else real_number("smoothing", smoothing, 0, closed=True),
     )
-    trees, restarts = whole_number("trees", trees, 1), whole_number("restarts", restarts, 1)
-    min_rows = None if min_rows is None else whole_number("min_rows", min_rows, 2)
+    restarts = whole_number("restarts", restarts, 1)
     if warm_start and structure is None:
         raise ValueError("warm_start needs a structure to start from; pass structure= as well.")
     if continuous is not None and structure is not None:
         raise ValueError(
             "the structure's leaves say which columns are real; leave out continuous=."
         )
-    with using_threads(threads):
-        if structure is None:
-            with fit.watch.stage("reading"):
-                real = () if continuous is None else None if continuous is False else continuous
-                dataset = read_dataset(
-                    data, categories, counts, weights, continuous=real, progress=progress
-                )
-            return fit.learn_structure(dataset, trees, min_rows)
-        with fit.watch.stage("reading"):
-            dataset = read_for_structure(data, structure, categories, counts, weights, progress)
+    shared: dict[str, Any] = dict(
+        missing=missing,
+        counts=counts,
+        weights=weights,
+        seed=seed,
+        threads=threads,
+        progress=progress,
+    )
+    if structure is None:
+        with fitting(
+            data,
+            categories=categories,
+            continuous=continuous or (None if continuous is False else ()),
+            **shared,
+        ) as fit:
+            return _learn_structure(with_leaf_kinds(fit), options)
+    with fitting_structure(data, structure, categories, **shared) as fit:
         if warm_start:
-            _check_label_order(structure, dataset)
-        return fit.learn_parameters(dataset, structure._network, 0 if warm_start else restarts)
+            check_label_order(structure, fit.schema)
+        return _learn_parameters(fit, structure._network, 0 if warm_start else restarts, options)
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """What the two ways of fitting share."""
+def spn_candidates(fit: FitInput, trees: int | None = None) -> list[Candidate]:
+    """A network learned from the training rows, for `treesketch.fit` to weigh against others."""
+    fit, options = with_leaf_kinds(fit), _Options(trees)
+    split = fit.split
+    model = _learn_structure(replace(fit, dataset=split.training), options)
+    log_probs = model._log_prob(split.held_out)
 
-    iterations: int | None
-    smoothing: float
-    generator: np.random.Generator
-    progress: bool | None
-    watch: Stopwatch = field(default_factory=Stopwatch)
+    def finish() -> SPN:
+        return model if split.is_whole else _learn_structure(fit, options)
 
-    def learn_structure(self, dataset: Dataset, trees: int, min_rows: int | None) -> SPN:
-        sizes = np.array(variable_sizes(dataset.schema))
-        drafts: dict[bytes, tuple[Network, Smoothing]] = {}
-        with self.watch.stage("structure"):
-            rows = _unweighted_sample(dataset, _STRUCTURE_ROWS, self.generator)
-            min_rows = min_rows or max(_FEWEST_ROWS, int(_SMALLEST_SHARE * rows.size))
-            floors = variance_floors(sizes, rows)
-            for _ in with_progress(range(trees), "structure", self.progress):
-                key = native_seed(self.generator)
-                draft = learn_network(rows, sizes, min_rows, self.smoothing, floors, key)
-                drafts.setdefault(draft[0].parameters.tobytes(), draft)  # Simple data has one tree.
-        passes = self.iterations
-        if passes is None:
-            parameters = np.mean([len(tree.parameters) for tree, _ in drafts.values()])
-            passes = _polishing_passes(rows, float(dataset.size * parameters))
-        # EM on the whole mixture would share out the rows, and leave each tree a fraction of them.
-        with self.watch.stage("em"):
-            polished = [
-                run_em(tree, sizes, dataset, priors, range(passes))[0]
-                for tree, priors in with_progress(drafts.values(), "EM", self.progress)
-            ]
-        network = equal_mixture(polished)
-        return self._model(
-            network, dataset, trees=len(drafts), min_rows=min_rows, iterations=passes
-        )
-
-    def learn_parameters(self, dataset: Dataset, network: Network, restarts: int) -> SPN:
-        """With no restarts, EM goes on from the network's own parameters."""
-        with self.watch.stage("start"):
-            most = _START_CELLS // len(network.sizes) + 256
-            rows = _unweighted_sample(dataset, most, self.generator)
-            starter = Starter(dataset.schema, network.sizes, rows, self.smoothing, self.generator)
-            network = starter.best_start(network, restarts) if restarts else network
-        passes, tolerance = self.iterations, -np.inf
-        if passes is None:
-            passes = _MOST_PASSES
-            tolerance = max(_CONVERGED_GAIN, _CONVERGED_GAIN_PER_ROW * dataset.mass)
-        with self.watch.stage("em"):
-            steps, priors = (
-                with_progress(range(passes), "EM", self.progress),
-                starter.smoothing(network),
-            )
-            network, scores = run_em(network, network.sizes, dataset, priors, steps, tolerance)
-        return self._model(network, dataset, iterations=len(scores), log_likelihood=scores)
-
-    def _model(self, network: Network, dataset: Dataset, **findings: Any) -> SPN:
-        schema = dataset.schema
-        report = Report(
-            rows=dataset.size,
-            real_columns=[schema.columns[position] for position in schema.encoder.real_columns],
-            leaves=len(network.leaves),
-            mixing_weights=network.weight_count,
-            **findings,
-            seconds=self.watch.seconds,
-        )
-        return SPN._of_network(network, schema, report)
+    return [Candidate("spn", log_probs, len(model._network.parameters), finish)]
 
 
-def _check_label_order(structure: SPN, dataset: Dataset) -> None:
-    """Leaves hold probabilities by position, so a reordering would give them to other labels."""
-    schema = dataset.schema
-    for column, new, old in zip(
-        schema.columns, schema.labels, structure._schema.labels, strict=True
-    ):
-        if new and old and new != old and set(new) == set(old):
-            raise ValueError(
-                f"categories= reorders the labels of column {column!r}, and warm_start would give "
-                "them each other's probabilities. Keep the structure's order."
-            )
+def _learn_structure(fit: FitInput, options: _Options) -> SPN:
+    sizes = np.array(variable_sizes(fit.schema))
+    ordered = np.zeros(len(sizes), bool)
+    drafts: dict[bytes, Draft] = {}
+    with fit.stopwatch.stage("structure"):
+        rows = _unweighted_sample(fit.dataset, _STRUCTURE_ROWS, fit.generator)
+        min_rows = options.min_rows or _default_min_rows(rows.size, sizes)
+        floors = variance_floors(sizes, rows)
+        for _ in with_progress(range(options.trees or _TREES), "structure", fit.progress):
+            key = native_seed(fit.generator)
+            draft = learn_tree(rows, sizes, ordered, min_rows, options.smoothing, floors, key)
+            # Simple data gives the same tree every time.
+            drafts.setdefault(draft.fitted.network.parameters.tobytes(), draft)
+            if options.trees is None and sum(map(len, drafts)) > _ENOUGH_BYTES:
+                break
+
+    def finished(draft: Draft) -> Fitted:
+        if options.iterations is None:
+            tree = refined(draft, sizes, fit.dataset, rows, fit.generator)
+        else:
+            passes = range(options.iterations)
+            tree = run_em(draft.fitted, sizes, fit.dataset, draft.smoothing, passes)
+        if options.smoothing is not None:
+            return tree
+        return tree._replace(network=with_margins_of(tree.network, tree.moments))
+
+    # EM on the whole mixture would share out the rows, and leave each tree a fraction of them.
+    with fit.stopwatch.stage("em"):
+        trees = [finished(draft) for draft in with_progress(drafts.values(), "EM", fit.progress)]
+    network = mixture_of([tree.network for tree in trees], np.full(len(trees), 1 / len(trees)))
+    scores = _mean_curve([tree.scores for tree in trees if tree.scores])
+    return _model(fit, network, scores, trees=len(trees), min_rows=min_rows)
 
 
-def _polishing_passes(rows: Rows, work: float) -> int:
-    """More than one pass fits noise, unless hard clusters have cut through Gaussians or guessed
-    at missing cells.
-    """
-    missing_share = float(rows.missing_shares(1024).mean())
-    has_reals = rows.reals is not None
-    wanted = 1 + has_reals + min(10, round(30 * missing_share))
-    return max(int(has_reals), int(wanted * min(1, _MOST_POLISHING_WORK / work)))
+def _learn_parameters(fit: FitInput, network: Network, restarts: int, options: _Options) -> SPN:
+    """With no restarts, EM goes on from the network's own parameters."""
+    with fit.stopwatch.stage("start"):
+        most = _START_CELLS // len(network.sizes) + 256
+        rows = _unweighted_sample(fit.dataset, most, fit.generator)
+        starter = Starter(fit.schema, network.sizes, rows, options.smoothing, fit.generator)
+        network = starter.best_start(network, restarts) if restarts else network
+    most_passes, tolerance = options.iterations, -np.inf
+    if most_passes is None:
+        most_passes = _MOST_PASSES
+        tolerance = max(_CONVERGED_GAIN, _CONVERGED_GAIN_PER_ROW * fit.dataset.mass)
+    with fit.stopwatch.stage("em"):
+        passes = with_progress(range(most_passes), "EM", fit.progress)
+        smoothing = starter.smoothing(network)
+        fitted = run_em(unfitted(network), network.sizes, fit.dataset, smoothing, passes, tolerance)
+    return _model(fit, fitted.network, fitted.scores)
+
+
+def _model(fit: FitInput, network: Network, scores: list[float], **findings: Any) -> SPN:
+    schema = fit.schema
+    report = fit.report(
+        real_columns=[schema.columns[position] for position in schema.encoder.real_columns],
+        leaves=len(network.leaves),
+        mixing_weights=network.weight_count,
+        **findings,
+        iterations=len(scores),
+        **({"log_likelihood": scores} if scores else {}),
+    )
+    return SPN._of_network(network, schema, report)
+
+
+def _default_min_rows(rows: int, sizes: Ints) -> int:
+    return max(_FEWEST_ROWS, rows // max(_MOST_SLICES, _SLICES_PER_CATEGORY * int(sizes.max())))
+
+
+def _mean_curve(curves: list[list[float]]) -> list[float]:
+    """The mean for each pass. A curve that has ended stays at its last value."""
+    return [
+        float(np.mean([curve[min(step, len(curve) - 1)] for curve in curves]))
+        for step in range(max(map(len, curves), default=0))
+    ]
 
 
 def _unweighted_sample(dataset: Dataset, most: int, generator: np.random.Generator) -> Rows:
@@ -198,12 +247,12 @@ def _unweighted_sample(dataset: Dataset, most: int, generator: np.random.Generat
     size = int(np.clip(round(rows.mass), 1, most))
     ends = np.cumsum(rows.weights) * (size / rows.mass)
     picked = rows.take(np.searchsorted(ends[:-1], np.arange(size) + 0.5))
-    return Rows(picked.codes, reals=picked.reals)
+    return picked._replace(weights=None, counts=None)
 
 
 def _check_reals(dataset: Dataset, rows: Rows) -> None:
-    for position, line in zip(dataset.schema.encoder.real_columns, real_lines(rows), strict=True):
-        largest = np.nanmax(np.abs(line), initial=0)
+    for position, cells in zip(dataset.schema.encoder.real_columns, real_lines(rows), strict=True):
+        largest = np.nanmax(np.abs(cells), initial=0)
         if largest > _LARGEST_REAL or 0 < largest < 1 / _LARGEST_REAL:
             raise ValueError(
                 f"column {dataset.schema.columns[position]!r} has values of size {largest:.3g}, "

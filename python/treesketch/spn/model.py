@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -13,12 +13,16 @@ from treesketch._util.arguments import real_number
 from treesketch._util.ragged import Floats, Ints
 from treesketch.model import Model
 from treesketch.model.report import Report
-from treesketch.spn.network import Network, real_lines
+from treesketch.spn.filling import fill, most_probable
+from treesketch.spn.network import Network, mixture_of, real_lines
 from treesketch.spn.nodes import Leaf, Node
 from treesketch.spn.signature import leaf_names, read_signature, write_signature
 from treesketch.spn.state import check_parameters, read_structure, structure_state
 from treesketch.storage import State, stored
 from treesketch.table import Rows, Schema
+
+#: What `_real_summary` can give, in the order of `Summary` in cpp/spn/compiled.hpp.
+SUMMARIES = ("mean", "std", "mode", "quantile", "cdf", "surprise")
 
 
 class SPN(Model, kind="spn"):
@@ -31,6 +35,11 @@ class SPN(Model, kind="spn"):
     >>> np.exp(model.log_prob([1, np.nan]))
     array([0.75])
     """
+
+    # Only a model from `_restricted` has these: a range for each Gaussian column, and the log of
+    # the network's mass within them.
+    _ranges: Sequence[tuple[float, float]] = ()
+    _log_mass = 0.0
 
     def __init__(self, root: Node) -> None:
         if not isinstance(root, Node):
@@ -66,11 +75,11 @@ class SPN(Model, kind="spn"):
 
     @cached_property
     def _circuit(self) -> _core.CompiledSpn:
-        return self._network.compile()
+        return self._network.compile(ranges=self._ranges)
 
     @cached_property
     def _complete_row_circuit(self) -> _core.CompiledSpn:
-        return self._network.compile(complete_rows=True)
+        return self._network.compile(ranges=self._ranges, complete_rows=True)
 
     @property
     def root(self) -> Node:
@@ -117,27 +126,66 @@ class SPN(Model, kind="spn"):
 
     def _log_prob(self, rows: Rows) -> Floats:
         circuit = self._circuit if rows.codes.any_missing else self._complete_row_circuit
-        return circuit.log_prob(rows.codes, real_lines(rows))
+        return circuit.log_prob(rows.codes, real_lines(rows)) - self._log_mass
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        return self._circuit.posteriors(rows.codes, real_lines(rows), columns.tolist())[0]
+        return self._circuit.posteriors(rows.codes, real_lines(rows), columns)
+
+    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
+        return self._circuit.leave_one_out(rows.codes, real_lines(rows), columns)
+
+    def _real_summary(self, rows: Rows, columns: Ints, statistic: str, q: float = 0.5) -> Floats:
+        reals = real_lines(rows)
+        places = np.searchsorted(self._schema.encoder.real_columns, columns)
+        if statistic == "mean" and len(columns) == 1:
+            reals = reals.copy()
+            reals[places] = np.nan
+            return self._circuit.real_means(rows.codes, reals)[places].T
+        summary = SUMMARIES.index(statistic)
+        return self._circuit.summarise_reals(rows.codes, reals, columns, summary, q)
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        codes, reals = self._circuit.complete(rows.codes, real_lines(rows), seed)
+        codes, reals = self._circuit.complete(rows.codes, real_lines(rows), seed, False)
         return Rows(codes, reals=None if rows.reals is None else reals)
 
-    def _most_probable(self, rows: Rows) -> Rows:
-        """Labels at their mode, and real cells at their conditional mean."""
-        filled = super()._most_probable(rows)
+    def _fill(self, rows: Rows, columns: Ints) -> Rows:
+        """Gaussian holes too, at their means given the known cells and the filled labels."""
+        rows = fill(self._circuit, self._log_prob, rows, columns)
         if rows.reals is None or not np.isnan(rows.reals).any():
-            return filled
-        means = self._circuit.posteriors(rows.codes, rows.reals, [])[1]
-        if np.isnan(means[0]).any():
-            raise ValueError(
-                f"row {np.isnan(means[0]).argmax()} has density zero under the model, so its real "
-                "cells have no mean. Leave it out."
+            return rows
+        return rows._replace(reals=self._circuit.real_means(rows.codes, rows.reals))
+
+    def _mode(self, row: Rows) -> Rows:
+        return most_probable(self._circuit, self._log_prob, row)
+
+    def _restricted(
+        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
+    ) -> tuple[Model, float]:
+        network, log_total = self._network.reweighted(weights)
+        model = self._of_network(network, self._schema)
+        if ranges or self._ranges:
+            columns, unbounded = self._schema.encoder.real_columns, (-np.inf, np.inf)
+            pairs = zip(
+                self._ranges or [unbounded] * len(columns),
+                (ranges.get(k, unbounded) for k in columns),
+                strict=True,
             )
-        return filled._replace(reals=means)
+            model._ranges = [(max(old[0], new[0]), min(old[1], new[1])) for old, new in pairs]
+            nothing = _core.Codes.all_missing(self._schema.sizes, 1)
+            blank = Rows(nothing, reals=np.full((len(columns), 1), np.nan))
+            model._log_mass = float(model._log_prob(blank)[0])
+        return model, log_total + model._log_mass - self._log_mass
+
+    @classmethod
+    def _mixed(cls, members: Sequence[SPN], weights: Floats) -> Self:
+        """A sum over networks that share one schema."""
+        networks = [member._network for member in members]
+        return cls._of_network(mixture_of(networks, weights), members[0]._schema)
+
+    def _most_probable(self, rows: Rows) -> Rows:
+        if len(impossible := np.flatnonzero(self._log_prob(rows) == -np.inf)):
+            raise ValueError(f"row {impossible[0]} is impossible. Leave it out.")
+        return self._fill(rows, self._discrete_positions())
 
     def _state(self) -> State:
         return structure_state(self._network) | {"parameters": self._network.parameters}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 
@@ -98,18 +99,25 @@ class Network:
         return other
 
     def compile(
-        self, sizes: Ints | None = None, *, complete_rows: bool = False
+        self,
+        sizes: Ints | None = None,
+        ranges: Sequence[tuple[float, float]] = (),
+        *,
+        complete_rows: bool = False,
     ) -> _core.CompiledSpn:
         """The native form. A part of a larger network needs the `sizes` of the whole.
 
-        With `complete_rows` it is faster, but can do nothing except score such rows.
+        `ranges` confines each real variable. With `complete_rows` it is faster, but can only score
+        rows that have every categorical cell.
         """
-        return _core.CompiledSpn(
+        sizes = self.sizes if sizes is None else sizes
+        return _core.CompiledSpn(self._arrays(), sizes, ranges, complete_rows)
+
+    def _arrays(self) -> tuple[Ints, tuple[Ints, Ints], tuple[Ints, Floats]]:
+        return (
             self.kinds,
             (self.link_offsets, self.links),
             (self.parameter_offsets, self.parameters),
-            self.sizes if sizes is None else sizes,
-            complete_rows,
         )
 
     def __len__(self) -> int:
@@ -200,16 +208,54 @@ class Network:
 
     def path_weights(self) -> Floats:
         """For every node, the chance that a draw passes through it (Definition 19)."""
-        reach = np.zeros(len(self))
-        reach[0] = 1
-        for node in self.inner_nodes:
-            shares = self.parameters_of(node) if self.kinds[node] == Kind.SUM else 1.0
-            np.add.at(reach, self.links_of(node), reach[node] * shares)
-        return reach
+        return _core.spn_path_weights(self._arrays())
+
+    def reweighted(self, weights: Mapping[int, Floats]) -> tuple[Network, float]:
+        """The network times a weight for each category of some variables, normalised again.
+
+        Also returns the log of the normaliser.
+        """
+        parameters, log_masses = self.parameters.copy(), np.zeros(len(self))
+        for leaves, positions in self.groups(Kind.CATEGORICAL):
+            own = self.variables_of(leaves)[:, 0]
+            variables = np.intersect1d(own, list(weights))
+            if len(variables) == 0:
+                continue
+            chosen = np.isin(own, variables)
+            factors = np.array([weights[k] for k in variables.tolist()], np.float64)
+            before = parameters[positions[chosen]]
+            after = before * factors[np.searchsorted(variables, own[chosen])]
+            masses = after.sum(axis=1, keepdims=True)
+            # No draw reaches a leaf without mass, so any distribution will do there.
+            parameters[positions[chosen]] = np.divide(after, masses, out=before, where=masses > 0)
+            with np.errstate(divide="ignore"):
+                log_masses[leaves[chosen]] = np.log(masses[:, 0])
+        arrays = self.with_parameters(parameters)._arrays()
+        parameters, log_total = _core.spn_absorb_leaf_masses(arrays, log_masses)
+        return self.with_parameters(parameters), log_total
 
     def negligible(self, epsilon: float) -> NDArray[np.bool_]:
         """For each leaf, whether its path weight is below ε/(3e)."""
         return self.path_weights()[self.leaves] < epsilon / (3 * len(self.leaves))
+
+
+def mixture_of(networks: Sequence[Network], weights: Floats) -> Network:
+    """A sum over networks that have the same variables. One network alone needs no sum."""
+    count = len(networks)
+    if count == 1:
+        return networks[0]
+    roots = np.cumsum([1, *map(len, networks[:-1])])
+    links = [
+        part.links + root * np.repeat(part.kinds >= Kind.SUM, part.link_counts)
+        for part, root in zip(networks, roots, strict=True)
+    ]
+    return Network(
+        np.concatenate([[Kind.SUM], *(part.kinds for part in networks)]),
+        np.concatenate([[count], *(part.link_counts for part in networks)]),
+        np.concatenate([roots, *links]),
+        np.concatenate([[count], *(part.parameter_counts for part in networks)]),
+        np.concatenate([weights, *(part.parameters for part in networks)]),
+    )
 
 
 def real_lines(rows: Rows) -> Floats:
@@ -218,7 +264,7 @@ def real_lines(rows: Rows) -> Floats:
 
 
 def cells_of(rows: Rows, sizes: Ints) -> Floats:
-    """One line for each variable: its codes or its real values, with NaN where missing."""
+    """A (variables, rows) array of codes and real values, with NaN where missing."""
     cells = rows.codes.unpack().astype(np.float64)
     cells[cells == sizes[:, None]] = np.nan
     cells[sizes == REAL] = real_lines(rows)

@@ -17,7 +17,7 @@ from treesketch.spn.codecs import simplex
 from treesketch.spn.codecs.network import NetworkCodec, exact_fraction
 from treesketch.spn.model import SPN, network_of
 from treesketch.spn.network import Kind
-from treesketch.spn.reading import read_for_structure
+from treesketch.spn.reading import fitting_structure
 
 # Selection compares every pair. Any Gaussian leaf has more messages than this, whatever ε.
 _MOST_CANDIDATES = 50_000
@@ -64,7 +64,8 @@ def learn_by_compression(
     limit = min(whole_number("max_candidates", max_candidates, 1), _MOST_CANDIDATES)
     generator = fit_generator(seed)
     _check_count(codec, limit)
-    dataset = read_for_structure(data, structure)
+    with fitting_structure(data, structure) as fit:
+        dataset = fit.dataset
     candidates = [
         SPN._of_network(network.with_parameters(np.concatenate(choice)), dataset.schema)
         for choice in itertools.product(*(_decodings(codec, node) for node in codec.nodes))

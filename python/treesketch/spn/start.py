@@ -16,9 +16,10 @@ import numpy as np
 from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.spn.clustering import RESTART_ORDER, RowCluster, by_distance
-from treesketch.spn.em import Smoothing, run_em, variance_floors
+from treesketch.spn.em import run_em, unfitted
 from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, real_lines
 from treesketch.spn.nodes import members_of
+from treesketch.spn.smoothing import DEFAULT_ROWS, Smoothing, variance_floors
 from treesketch.table import InMemory, Rows, Schema
 
 Clustering = Callable[[RowCluster, np.random.Generator], Ints]
@@ -35,19 +36,37 @@ class Starter:
     """Makes starts for networks, and for their parts, from a sample of unweighted rows."""
 
     def __init__(
-        self, schema: Schema, sizes: Ints, rows: Rows, weight: float, generator: np.random.Generator
+        self,
+        schema: Schema,
+        sizes: Ints,
+        rows: Rows,
+        prior_rows: float | None,
+        generator: np.random.Generator,
     ) -> None:
         self.schema, self.sizes, self.rows = schema, sizes, rows
-        self.weight, self.generator = weight, generator
+        self.prior_rows, self.generator = prior_rows, generator
         self.floors = variance_floors(sizes, rows)
         self.cells = cells_of(rows, sizes)
+        self.frequencies = Ragged.of_arrays(
+            _frequencies(cells[~np.isnan(cells)], size) if size else ()
+            for cells, size in zip(self.cells, sizes.tolist(), strict=True)
+        )
 
     def smoothing(self, network: Network) -> Smoothing:
-        """Towards uniform distributions, and towards the variances that the network has now."""
+        """Towards uniform weights and the variances that the network has now.
+
+        Categorical leaves go towards their column's frequencies by default, else towards uniform.
+        """
         counts = network.parameter_counts
         is_gaussian = np.repeat(network.kinds == Kind.GAUSSIAN, counts)
         priors = np.where(is_gaussian, network.parameters, 1 / np.repeat(counts, counts))
-        return Smoothing(self.weight, priors, self.floors)
+        if self.prior_rows is not None:
+            return Smoothing(self.prior_rows, priors, self.floors)
+        starts, frequencies = self.frequencies
+        for leaves, positions in network.groups(Kind.CATEGORICAL):
+            own = starts[network.variables_of(leaves)] + np.arange(positions.shape[1])
+            priors[positions] = frequencies[own]
+        return Smoothing(DEFAULT_ROWS, priors, self.floors, learns_correlations=True)
 
     def best_start(self, structure: Network, restarts: int) -> Network:
         """Parameters for the structure, which owe nothing to those that it came with."""
@@ -82,8 +101,9 @@ class Starter:
 
     def _trial(self, network: Network, rows: Rows) -> tuple[Network, float]:
         dataset, smoothing = InMemory(self.schema, rows), self.smoothing(network)
-        network, scores = run_em(network, self.sizes, dataset, smoothing, range(_TRIAL_PASSES), 0.1)
-        return network, scores[-1]
+        passes = range(_TRIAL_PASSES)
+        fitted = run_em(unfitted(network), self.sizes, dataset, smoothing, passes, tolerance=0.1)
+        return fitted.network, fitted.scores[-1]
 
     def _from_the_top(self, network: Network, members: Ints, clustering: Clustering) -> Network:
         scopes = _scopes(network)
@@ -117,18 +137,22 @@ class Starter:
         return [s if len(s) else self.generator.choice(members, borrowed) for s in shares]
 
     def _leaf(self, variables: Ints, members: Ints) -> Floats:
-        lines = [line[~np.isnan(line)] for line in self.cells[np.ix_(variables, members)]]
+        columns = [cells[~np.isnan(cells)] for cells in self.cells[np.ix_(variables, members)]]
         if size := self.sizes[variables[0]]:
-            counts = np.bincount(lines[0].astype(np.int64), minlength=size)
-            # A blunt start lets EM move rows that the clustering placed wrongly.
-            distribution: Floats = 0.9 * (counts + 1 / size) / (counts.sum() + 1) + 0.1 / size
-            return distribution
-        means, variances = np.zeros(len(lines)), self.floors[variables]
-        for index, line in enumerate(lines):
-            wider = line if len(line) > 2 else np.nan_to_num(self.cells[variables[index]])
-            means[index] = (line if len(line) else wider).mean()
+            # A flattened start lets EM move rows that the clustering placed wrongly.
+            flattened: Floats = 0.9 * _frequencies(columns[0], size) + 0.1 / size
+            return flattened
+        means, variances = np.zeros(len(columns)), self.floors[variables]
+        for index, cells in enumerate(columns):
+            wider = cells if len(cells) > 2 else np.nan_to_num(self.cells[variables[index]])
+            means[index] = (cells if len(cells) else wider).mean()
             variances[index] += wider.var()
         return join_gaussians(means, np.diag(variances))
+
+
+def _frequencies(codes: Floats, size: int) -> Floats:
+    """With one more row spread evenly, so that none is zero."""
+    return (np.bincount(codes.astype(np.int64), minlength=size) + 1 / size) / (len(codes) + 1)
 
 
 def _scopes(network: Network) -> list[int]:

@@ -1,0 +1,104 @@
+"""Likely values for the holes of a row, which must also be likely together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from treesketch import _core
+from treesketch._util.ragged import Array, Floats, Ints
+from treesketch.spn.network import real_lines
+from treesketch.table import Rows
+
+Scorer = Callable[[Rows], Floats]
+
+_BLOCK_CELLS = 2**22
+# Modes clash if they make the row this much less likely, in nats, than it could easily be. A lower
+# margin refills more rows, which costs time.
+_CLASH = 2.0
+_MOST_ROUNDS = 4
+_MODE_PATHS = 1024
+_MOST_MODE_STEPS = 32
+
+
+def fill(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, columns: Ints) -> Rows:
+    """The rows with the holes of the categorical `columns` filled."""
+    sizes, codes = rows.codes.sizes, rows.codes.unpack()
+    is_wanted = np.isin(np.arange(len(sizes)), columns)[:, None]
+    open_rows = np.flatnonzero((is_wanted & (codes == sizes[:, None])).any(axis=0))
+    step = max(512, _BLOCK_CELLS // len(sizes))
+    for start in range(0, len(open_rows), step):
+        block = open_rows[start : start + step]
+        codes[:, block] = _filled_codes(circuit, score, rows.take(block), is_wanted)
+    return with_codes(rows, codes)
+
+
+def most_probable(circuit: _core.CompiledSpn, score: Scorer, row: Rows) -> Rows:
+    """A completion of one row that no change of a single label improves.
+
+    It starts from the best of many: the row's fill, and the modes at the ends of random paths.
+    """
+    sizes = row.codes.sizes
+    holes = np.flatnonzero(row.codes.unpack()[:, 0] == sizes)
+    starts = Rows.joined([row, fill(circuit, score, row, holes)])
+    starts = starts.take(np.arange(_MODE_PATHS) // (_MODE_PATHS - 1))
+    codes, reals = circuit.complete(starts.codes, real_lines(starts), 0, True)
+    candidates = Rows(codes, reals=None if row.reals is None else reals)
+    best = candidates.take(score(candidates).argmax(keepdims=True))
+    offsets = np.cumsum(sizes[holes]) - sizes[holes]
+    for _ in range(_MOST_MODE_STEPS if len(holes) else 0):
+        chances = circuit.leave_one_out(best.codes, real_lines(best), holes)[0]
+        cells = best.codes.unpack()
+        gains = chances / np.repeat(chances[offsets + cells[holes, 0]], sizes[holes])
+        if not gains.max() > 1 + 1e-9:
+            break
+        hole = np.searchsorted(offsets, gains.argmax(), side="right") - 1
+        cells[holes[hole], 0] = gains.argmax() - offsets[hole]
+        best = with_codes(best, cells)
+    return best
+
+
+def with_codes(rows: Rows, codes: Array) -> Rows:
+    """The rows with other codes, given as (columns, rows)."""
+    return rows._replace(codes=_core.Codes(rows.codes.sizes, codes))
+
+
+def _filled_codes(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, is_wanted: Array) -> Array:
+    """Each hole takes its own mode, which is right most often, unless the modes clash.
+
+    A row where they do keeps its surest modes, and fills the rest given those. After a few such
+    rounds it takes the modes along one path through the network, which always fit together.
+    """
+    sizes, result = rows.codes.sizes, rows.codes.unpack()
+    pending = np.arange(rows.size)
+    for round_number in range(1, _MOST_ROUNDS + 1):
+        known = rows.codes.unpack()
+        holes = is_wanted & (known == sizes[:, None])
+        modes, path, chances, log_probs = circuit.fills(rows.codes, real_lines(rows))
+        by_mode, by_path = (np.where(holes, codes.unpack(), known) for codes in (modes, path))
+        chances = np.where(holes, chances.reshape(holes.shape), 1)
+        mode_scores, path_scores = (score(with_codes(rows, codes)) for codes in (by_mode, by_path))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if_independent = log_probs + np.log(chances).sum(axis=0)
+        clash = mode_scores < np.maximum(path_scores, if_independent) - _CLASH
+        result[:, pending] = np.where(clash & (path_scores > mode_scores), by_path, by_mode)
+        if round_number == _MOST_ROUNDS or not clash.any():
+            break
+        surest = _surest(np.where(holes, 1 - chances, np.inf)[:, clash])
+        kept = np.where(surest, by_mode[:, clash], known[:, clash])
+        rows, pending = with_codes(rows.take(np.flatnonzero(clash)), kept), pending[clash]
+    return result
+
+
+def _surest(doubts: Floats) -> Array:
+    """In each column of `doubts`, the smallest entries, as many as add up to less than 0.9.
+
+    By the union bound, modes with those chances of being wrong are all right a tenth of the time.
+    """
+    order = np.argsort(doubts, axis=0, kind="stable")
+    taken = np.cumsum(np.take_along_axis(doubts, order, axis=0), axis=0) < 0.9
+    taken[0] = True
+    surest = np.empty_like(taken)
+    np.put_along_axis(surest, order, taken, axis=0)
+    return surest
