@@ -69,15 +69,11 @@ void register_tree_model(py::module_& module) {
         return to_array(without_gil(
             [&] { return smoothed_conditionals(as_ragged(counts), as_span(widths)).values; }));
       });
-  module.def("shrink_margins", [](const Array<int>& parents, const Array<int>& sizes,
-                                  const Array<double>& rows, const RaggedArrays<double>& arrays) {
-    auto tables = as_ragged(arrays);
-    require(sizes.size() == parents.size() && rows.size() == parents.size() &&
-                tables.size() == parents.size(),
-            "each node needs a size, a count and a table");
-    without_gil(
-        [&] { shrink_margins(Tree(as_vector(parents)), as_span(sizes), as_span(rows), tables); });
-    return to_array(std::move(tables.values));
+  module.def("tree_conditionals", [](const Array<int>& parents, const Array<int>& sizes,
+                                     const RaggedArrays<double>& counts) {
+    return to_array(without_gil([&] {
+      return tree_conditionals(Tree(as_vector(parents)), as_span(sizes), as_ragged(counts)).values;
+    }));
   });
   module.def(
       "expected_hole_counts", [](const Codes& codes, const Weights& weights,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -13,10 +14,11 @@ namespace {
 
 // The mode of the prior on the strength, which decides only where the counts say little.
 constexpr double kUsualStrength = 2;
-constexpr int kMostDoublings = 24;
+constexpr int kMostSteps = 12;
 // A value counted less than this is unseen, and is given at most this count.
 constexpr double kUnseen = 0.5;
 constexpr double kNegligibleCount = 0.01;
+constexpr double kLeastProduct = 1e-200;
 
 // The James-Stein rule needs counts that are near normal.
 constexpr double kLeastPerCategory = 100;
@@ -43,14 +45,16 @@ class Smoother {
       added += std::max(least - count, 0.0);
     }
 
+    const double scale = 1 / (total + added);
     for (Index i = 0; i < std::ssize(row_totals_); ++i) {
+      const bool is_empty = row_totals_[i] == 0;
+      const double per_count = total / (row_totals_[i] + strength);
+      const double per_prior = is_empty ? 0 : per_count * strength / prior_total;
       for (int j = 0; j < width; ++j) {
         double& entry = table[i * width + j];
         const double expected =
-            row_totals_[i] > 0
-                ? total * (entry + strength * prior_[j] / prior_total) / (row_totals_[i] + strength)
-                : column_totals_[j];
-        entry = (expected + std::max(least - column_totals_[j], 0.0)) / (total + added);
+            is_empty ? column_totals_[j] : per_count * entry + per_prior * prior_[j];
+        entry = (expected + std::max(least - column_totals_[j], 0.0)) * scale;
       }
     }
   }
@@ -93,29 +97,39 @@ class Smoother {
   double score(double strength) {
     const double prior_total = find_prior(strength);
     double sum = std::log(strength) - 2 * std::log1p(strength / kUsualStrength);
+    double product = 1;
     for (const auto& [row, column, count] : cells_) {
       const double own = std::min(count, 1.0), total = row_totals_[row];
       if (column_totals_[column] - own < kNegligibleCount) continue;
       const double with = 1 / (total + strength), without = 1 / (total - own + strength);
       const double prior = (prior_[column] - count * with + (count - own) * without) /
                            (prior_total - total * with + (total - own) * without);
-      sum += count * std::log((count - own + strength * prior) * without);
+      const double predicted = (count - own + strength * prior) * without;
+      // Large tables hold mostly ones, which share a logarithm.
+      if (count == 1 && product > kLeastProduct) {
+        product *= predicted;
+      } else {
+        sum +=
+            count == 1 ? std::log(std::exchange(product, predicted)) : count * std::log(predicted);
+      }
     }
-    return sum;
+    return sum + std::log(product);
   }
 
-  // Doubles or halves the strength for as long as that helps.
+  // Climbs by factors of 4, and then tries the powers of 2 on either side.
   double best_strength() {
     double strength = kUsualStrength, best = score(strength);
-    for (const double factor : {2.0, 0.5}) {
-      for (int step = 0; step < kMostDoublings; ++step) {
-        const double next = score(strength * factor);
-        if (!(next > best)) break;
-        best = next;
-        strength *= factor;
-      }
-      if (strength != kUsualStrength) break;
-    }
+    const auto moves_by = [&](double factor) {
+      const double next = score(strength * factor);
+      if (!(next > best)) return false;
+      best = next;
+      strength *= factor;
+      return true;
+    };
+    int steps = 0;
+    while (steps < kMostSteps && moves_by(4)) ++steps;
+    while (steps <= 0 && steps > -kMostSteps && moves_by(0.25)) --steps;
+    if (!moves_by(2)) moves_by(0.5);
     return strength;
   }
 
@@ -145,16 +159,7 @@ void match_margin(std::span<double> table, std::span<const double> parent_margin
   }
 }
 
-}  // namespace
-
-Ragged<double> smoothed_conditionals(Ragged<double> counts, std::span<const int> widths) {
-  if (counts.size() != std::ssize(widths)) throw std::invalid_argument("a table has no width");
-  std::vector<Smoother> smoothers(thread_count());
-  parallel_for(counts.size(), 50.0 * counts.values.size(),
-               [&](Index t, int worker) { smoothers[worker].smooth(counts[t], widths[t]); });
-  return counts;
-}
-
+// `rows[k]` is the number of rows behind table k.
 void shrink_margins(const Tree& tree, std::span<const int> sizes, std::span<const double> rows,
                     Ragged<double>& tables) {
   auto margins = Ragged<double>::zeros(tree.size(), [&](Index k) { return sizes[k]; });
@@ -184,6 +189,26 @@ void shrink_margins(const Tree& tree, std::span<const int> sizes, std::span<cons
     for (double& share : margins[k]) share += shrinkage * (1.0 / sizes[k] - share);
     match_margin(tables[k], parent_margin(k), margins[k], factors);
   }
+}
+
+}  // namespace
+
+Ragged<double> smoothed_conditionals(Ragged<double> counts, std::span<const int> widths) {
+  if (counts.size() != std::ssize(widths)) throw std::invalid_argument("a table has no width");
+  std::vector<Smoother> smoothers(thread_count());
+  parallel_for(counts.size(), 50.0 * counts.values.size(),
+               [&](Index t, int worker) { smoothers[worker].smooth(counts[t], widths[t]); });
+  return counts;
+}
+
+Ragged<double> tree_conditionals(const Tree& tree, std::span<const int> sizes,
+                                 Ragged<double> counts) {
+  if (counts.size() != tree.size()) throw std::invalid_argument("a node has no table");
+  std::vector<double> rows(tree.size());
+  for (int k = 0; k < tree.size(); ++k) rows[k] = std::reduce(counts[k].begin(), counts[k].end());
+  auto tables = smoothed_conditionals(std::move(counts), sizes);
+  shrink_margins(tree, sizes, rows, tables);
+  return tables;
 }
 
 }  // namespace treesketch

@@ -15,12 +15,12 @@ namespace treesketch {
 // link stays sharp however many categories it has. Values never seen share the Good-Turing mass.
 Ragged<double> smoothed_conditionals(Ragged<double> counts, std::span<const int> widths);
 
-// Shrinks a tree model's margins towards uniform by the James-Stein rule, keeping every odds ratio.
-// `rows[k]` is the number of rows behind table k.
+// As above, for the (n_parent, n) table of each node of a tree. The columns' margins are then
+// shrunk towards uniform by the James-Stein rule, keeping every odds ratio.
 //
-// This does nothing unless all margins are within noise of uniform, as a symmetric system's are.
+// That does nothing unless all margins are within noise of uniform, as a symmetric system's are.
 // There it removes about half of the noise in the parameters.
-void shrink_margins(const Tree& tree, std::span<const int> sizes, std::span<const double> rows,
-                    Ragged<double>& tables);
+Ragged<double> tree_conditionals(const Tree& tree, std::span<const int> sizes,
+                                 Ragged<double> counts);
 
 }  // namespace treesketch

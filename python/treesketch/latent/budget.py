@@ -36,9 +36,14 @@ class Budget:
         """The most rows that mini-batch EM trains on."""
         return int(np.clip(_EM_CELLS // width * max(self.effort, 1), *_EM_ROWS))
 
-    def affords_em(self, width: int) -> bool:
-        """At a low effort, a very wide table is only counted."""
-        return self.effort >= 1 or width * _EM_ROWS[0] <= _EM_CELLS
+    def affords_em(self, plain: Layout) -> bool:
+        """False where a table is so large that M-steps would take all the time.
+
+        At a low effort, a very wide table is only counted too.
+        """
+        if _VECTOR * plain.shapes.prod(axis=1).max() > _ENTRIES[0] * min(self.effort, 1) ** 0.5:
+            return False
+        return self.effort >= 1 or plain.tree.size * _EM_ROWS[0] <= _EM_CELLS
 
     def states(self, plain: Layout, mass: float, *, trained: bool) -> Ints:
         """A power of two for each node: fewer for few rows, wide tables and many categories.

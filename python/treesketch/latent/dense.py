@@ -15,9 +15,12 @@ from treesketch.model.fitting import FitInput
 from treesketch.structure.blurred_trees import BlurredTrees
 from treesketch.structure.chow_liu import best_tree, pair_information
 from treesketch.structure.tree import Tree
+from treesketch.table import Dataset
 
 # The sketch's later rounds compare all pairs of columns, which must then be few.
 _MOST_PAIRED_FEATURES = 8192
+# With this many rows for each category of each column, the choice of a tree cannot overfit.
+_ROWS_PER_CATEGORY = 50
 
 
 class DenseFit:
@@ -35,9 +38,9 @@ class DenseFit:
         self._chow_liu: Tree | None = None
 
     def learn_trees(self, root: int = 0) -> list[Tree]:
-        """Chow-Liu's tree of the training rows, and then blurred ones, to make up the number."""
+        """Chow-Liu's tree, and then blurred ones to make up the number."""
         with self.fit.stopwatch.stage("tree"):
-            information = pair_information(self.fit.split.training, self.fit.progress)
+            information = pair_information(self._tree_rows, self.fit.progress)
             self._information = information if self._is_narrow else None
             best = self._chow_liu = best_tree(information, root=root)
             if self._budget.trees == 1:
@@ -68,7 +71,8 @@ class DenseFit:
     def finished(self, found: Found, scores: dict[str, float]) -> LatentTree:
         """The model with all rows in its counts. `scores` are those of everything tried."""
         fit, tree = self.fit, found.tables.layout.tree
-        if found.name == "tree" and tree is self._chow_liu and fit.split.rest is not None:
+        lacked_rows = fit.split.rest is not None and self._tree_rows is not fit.dataset
+        if found.name == "tree" and tree is self._chow_liu and lacked_rows:
             # Nothing else rests on this tree, so it too can have the held-out rows.
             tree = best_tree(pair_information(fit.dataset, progress=False), root=tree.root)
             tables = tree_start(fit.dataset, tree)
@@ -83,6 +87,15 @@ class DenseFit:
             held_out_rows=fit.split.held_out.size,
         )
         return LatentTree._of(fit.schema, *tables, report)
+
+    @property
+    def _tree_rows(self) -> Dataset:
+        """The rows that choose the tree: held-out ones too, where they cannot flatter its score."""
+        fit, is_long = (
+            self.fit,
+            self.fit.dataset.mass >= _ROWS_PER_CATEGORY * self.fit.schema.sizes.sum(),
+        )
+        return fit.dataset if is_long and fit.split.rest is not None else fit.split.training
 
     def _pair_information(self) -> Array | None:
         if self._information is None and self._is_narrow:

@@ -86,7 +86,8 @@ class Search:
             return [self.plain]
         counted, trained = (self._default_states(trained=flag) for flag in (False, True))
         found = [self.plain, *self._close_loops(counted), *self._count_whole_rows()]
-        if self._has_room(trained) and self._em_may_pay(trained):
+        is_affordable = self._budget.affords_em(self.plain.tables.layout)
+        if is_affordable and self._has_room(trained) and self._em_may_pay(trained):
             found.append(self._train(trained))
         return found
 
@@ -143,8 +144,6 @@ class Search:
 
     def _em_may_pay(self, states: Ints) -> bool:
         """False where the counted models leave nothing for EM to find."""
-        if not self._budget.affords_em(self._tree.size):
-            return False
         cells = self._training.size * self._tree.size
         if not self._pairs_are_explained or cells < _TRIAL_CELLS[0]:
             return True

@@ -13,7 +13,7 @@ from treesketch.structure.tree_model import parent_sizes, tree_tables
 from treesketch.table import Dataset
 
 # How often a node starts in its parent's copy: higher is a mixture, lower finds no global cause.
-_STAY = 0.9
+_STAY = 0.97
 # Enough to break the symmetry between copies, and little enough to keep what the start knows.
 _NOISE = 0.15
 

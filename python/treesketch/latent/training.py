@@ -16,10 +16,13 @@ from treesketch.table import Rows
 _FIRST_RATE = 0.6
 _RATE_CUTS = 2
 _PATIENCE = 2  # Epochs without progress before a cut.
-_PROGRESS = 1e-4  # The least gain that counts, relative to the log-likelihood.
-_FALLS = 3  # So many falls in a row end the run.
+_PROGRESS = 2e-4  # The least gain that counts, relative to the log-likelihood.
+_FALLS = 2  # So many falls in a row end the run, once it has had the epochs to leave its start.
+_FEWEST_EPOCHS = 4
 _MOST_DOUBLINGS = 5
 _FEWEST_STEPS = 6
+# The model averages the counts over one epoch and this share of those before it.
+_AVERAGED = 1 / 3
 
 
 class Shrinkage(NamedTuple):
@@ -92,7 +95,7 @@ class Run:
     """EM from one start, an epoch at a time, until the held-out likelihood stops rising.
 
     Each batch is scored with counts that mostly come from the last few batches, and so not from
-    itself, which slows overfitting. The model averages the counts over about an epoch.
+    itself, which slows overfitting. The model averages the counts over the last few epochs.
     """
 
     def __init__(
@@ -110,7 +113,7 @@ class Run:
     @property
     def is_finished(self) -> bool:
         recent = self.history[-_FALLS - 1 :]
-        is_overfitting = len(recent) > _FALLS and bool((np.diff(recent) < 0).all())
+        is_overfitting = len(self.history) >= _FEWEST_EPOCHS and bool((np.diff(recent) < 0).all())
         return is_overfitting or self._stalls >= _PATIENCE * (_RATE_CUTS + 1)
 
     def advance_to(self, epochs: int) -> None:
@@ -141,8 +144,9 @@ class Run:
         # The first steps are plain means, so that the counts do not start from zero.
         mean = 1 / (len(self.history) * steps + np.arange(1, steps + 1))
         rate = _FIRST_RATE / 2 ** (self._stalls // _PATIENCE)
+        window = steps * (1 + _AVERAGED * len(self.history))
         scale = np.full(steps, count / per_step)
-        sizes = np.column_stack([scale, np.maximum(mean, rate), np.maximum(mean, 1 / steps)])
+        sizes = np.column_stack([scale, np.maximum(mean, rate), np.maximum(mean, 1 / window)])
         picks = order[: steps * per_step].reshape(steps, -1)
         self._trainer.take_steps(self._circuits, picks, sizes)
 

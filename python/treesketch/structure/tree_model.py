@@ -55,7 +55,8 @@ def parent_sizes(tree: Tree, sizes: Ints) -> Ints:
 
 def lacks_rows(counts: Ragged, dataset: Dataset) -> bool:
     """Whether missing cells kept some rows out of some table."""
-    return bool(_totals(counts).min() < dataset.mass * (1 - 1e-9))
+    totals = np.add.reduceat(counts.values, counts.starts[:-1])
+    return bool(totals.min() < dataset.mass * (1 - 1e-9))
 
 
 def conditionals(counts: Ragged, tree: Tree, sizes: Ints, smoothing: float | None = None) -> Ragged:
@@ -64,9 +65,7 @@ def conditionals(counts: Ragged, tree: Tree, sizes: Ints, smoothing: float | Non
     A number is added to every count. For the default, see cpp/tree_model/smoothing.hpp.
     """
     if smoothing is None:
-        tables = Ragged(counts.starts, _core.smoothed_conditionals(counts, sizes))
-        shrunk = _core.shrink_margins(tree.parents, sizes, _totals(counts), tables)
-        return Ragged(counts.starts, shrunk)
+        return Ragged(counts.starts, _core.tree_conditionals(tree.parents, sizes, counts))
     widths = np.repeat(sizes, parent_sizes(tree, sizes))
     cells = counts.values + smoothing
     totals = np.repeat(np.add.reduceat(cells, starts_of(widths)[:-1]), widths)
@@ -95,11 +94,6 @@ def converged_counts(step: Callable[[Floats], Floats], counts: Floats) -> Floats
         counts = step((roots + 2 * length * move + length**2 * bend) ** 2)
         roots, last_move = np.sqrt(counts), distance
     return counts
-
-
-def _totals(counts: Ragged) -> Floats:
-    totals: Floats = np.add.reduceat(counts.values, counts.starts[:-1])
-    return totals
 
 
 def _hole_counts(parents: Ints, tables: Ragged, rows: Rows) -> Floats:
