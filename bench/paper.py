@@ -28,10 +28,10 @@ Scores = tuple[float, float]
 
 SIZES = [2**k for k in (9, 11, 13, 15, 17)]
 PAPER_ROWS = 2**15
-AUTO = {"color": "black", "linewidth": 1}
+DEFAULT = {"color": "black", "linewidth": 1}
 # For methods whose lines would hide the one before.
 DOTTED = {"linestyle": ":", "linewidth": 2.5}
-STYLES = {"Auto": AUTO, "perturbative, rank 2": DOTTED, "Markov, wrong path": DOTTED}
+STYLES = {"default": DEFAULT, "perturbative, rank 2": DOTTED, "Markov, wrong path": DOTTED}
 SWEEPS = 25
 LEARNING_RATES = (0.003, 0.01, 0.03)
 
@@ -89,8 +89,8 @@ def trees(seeds: int) -> Figure:
             "graphical model, wrong path": graphical(path),
             "Markov, wrong path": sketched(path, Markov(), 2),
             "Markov, true tree": sketched(tree, Markov(), 2),
-            "Auto, wrong path": sketched(path),
-            "Auto": sketched(None),
+            "default, wrong path": sketched(path),
+            "default": sketched(None),
         }
         compare(axis, name, ts.spins.ising(tree, 0.5), methods, seeds)
     charts.legend_below(figure, 5)
@@ -132,13 +132,13 @@ def clock(seeds: int) -> Figure:
         "2-Markov, rank 6": sketched(path, Markov(2), 6),
         "perturbative, rank 8": sketched(path, Perturbative(), 8),
         "perturbative, rank left open": sketched(path, Perturbative()),
-        "Auto": sketched(path),
+        "default": sketched(path),
     }
     whole = {
         "Markov, rank 4": sketched(path, Markov(), 4),
         "2-Markov, rank 16": sketched(path, Markov(2), 16),
         "perturbative, rank 16": sketched(path, Perturbative(), 16),
-        "Auto": sketched(path),
+        "default": sketched(path),
     }
     axes[1].set_prop_cycle(color=["tab:brown", "tab:pink", "tab:cyan"])
     compare(axes[0], "clock, d = 32, truncated", truth, truncated, seeds, top=10)
@@ -156,7 +156,7 @@ def large(seeds: int) -> Figure:
             "graphical model": graphical(tree),
             "Markov, rank 2": sketched(tree, Markov(), 2),
             "perturbative, rank 2": sketched(tree, Perturbative(), 2),
-            "Auto": sketched(tree),
+            "default": sketched(tree),
         }
         compare(axis, name, ts.spins.ising(tree, 0.5), methods, seeds)
     charts.legend_below(figure, 4)
@@ -172,7 +172,7 @@ def ring(seeds: int) -> Figure:
         "equation 73, rank 4": sketched(
             path, Neighborhoods({k: {*path[k], 0, 15} for k in path}), 4
         ),
-        "Auto": sketched(path),
+        "default": sketched(path),
     }
     compare(axes[0], "ring, d = 16", truth, methods, seeds, top=1)
 

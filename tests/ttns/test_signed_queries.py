@@ -43,7 +43,10 @@ def test_marginals_and_posteriors_floor_the_raw_conditional(seed):
             np.testing.assert_allclose(model.posteriors(row)[k][0], expected, rtol=1e-8)
             np.testing.assert_allclose(model.marginal([k], given), expected, rtol=1e-8)
         if len(holes) > 1:
-            expected = by_the_rule(model, guard, row, holes[:2])
+            a, b = holes[:2]
+            first = by_the_rule(model, guard, row, [a])
+            rows = [np.where(np.arange(5) == a, value, row) for value in range(SHAPE[a])]
+            expected = first[:, None] * [by_the_rule(model, guard, known, [b]) for known in rows]
             np.testing.assert_allclose(model.marginal(holes[:2], given), expected, rtol=1e-8)
 
 

@@ -69,9 +69,6 @@ class LatentNetwork(TTNS):
     def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
         return self._latent._leave_one_out(rows, columns)
 
-    def _marginal(self, columns: list[int]) -> Floats:
-        return self._latent._marginal(columns)
-
     def _restricted(
         self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
     ) -> tuple[Model, float]:

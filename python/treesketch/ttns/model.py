@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -34,8 +34,8 @@ from treesketch.ttns.table_cores import CoreLayout
 if TYPE_CHECKING:
     import networkx as nx
 
-# Enumerations are evaluated in pieces of about this many cells.
-_PIECE = 2**22
+# The dense tensor is evaluated this many entries at a time.
+_PIECE = 2**16
 # The draws that a truncated network's guard is counted from.
 _GUARD_ROWS = 4096
 
@@ -163,10 +163,16 @@ class TTNS(Model, kind="ttns"):
             If it would not fit in memory.
         """
         shape = self._schema.sizes.tolist()
-        cells = 24.0 * math.prod(shape) if len(shape) <= 64 else math.inf
-        require_memory(cells, "the dense tensor", "Use evaluate, marginal or inner instead.")
-        pieces = map(self._raw, self._every_row(list(range(len(shape)))))
-        return np.concatenate([signs * np.exp(logs) for signs, logs in pieces]).reshape(shape)
+        cells = math.prod(shape[:64])
+        remedy = "Use evaluate, marginal or inner instead."
+        require_memory(24.0 * cells if len(shape) <= 64 else math.inf, "the dense tensor", remedy)
+        dense = np.empty(cells)
+        for start in range(0, cells, _PIECE):
+            piece = np.arange(start, min(start + _PIECE, cells))
+            codes = _core.Codes(self._schema.sizes, np.array(np.unravel_index(piece, shape)))
+            signs, logs = self._raw(Rows(codes))
+            dense[piece] = signs * np.exp(logs)
+        return dense.reshape(shape)
 
     def truncate(self, rank: Rank = None, tolerance: float | None = None) -> TTNS:
         """Cut the network to lower ranks.
@@ -229,17 +235,6 @@ class TTNS(Model, kind="ttns"):
     def _node_codes(self, rows: Rows) -> _core.Codes:
         return resized(rows, self._tree.size).codes
 
-    def _every_row(self, columns: list[int]) -> Iterator[Rows]:
-        """All joint values of `columns`, the last varying fastest, with the other cells missing."""
-        sizes = self._schema.sizes
-        count, step = math.prod(sizes[columns].tolist()), max(64, _PIECE // len(sizes))
-        for start in range(0, count, step):
-            piece = np.arange(start, min(start + step, count))
-            codes = np.repeat(sizes[:, None], len(piece), axis=1)
-            if columns:
-                codes[columns] = np.unravel_index(piece, sizes[columns])
-            yield Rows(_core.Codes(sizes, codes))
-
     def _raw(self, rows: Rows) -> tuple[Floats, Floats]:
         signs, logs = self._engine.evaluate(self._node_codes(rows)).T
         return signs, logs
@@ -290,18 +285,6 @@ class TTNS(Model, kind="ttns"):
         least = guard.floor * guard.engine.leave_one_out(codes, columns) if guard else 0.0
         network = self._engine.posteriors(codes, columns, True)
         return guarded(network, least, self._schema.sizes[columns])
-
-    def _marginal(self, columns: list[int]) -> Floats:
-        (sign, log_total), guard = self._total, self._guard
-        network, least = [], []
-        for rows in self._every_row(columns):
-            signs, logs = self._raw(rows)
-            network.append(sign * signs * np.exp(logs - (log_total if sign else np.inf)))
-            if guard:
-                least.append(guard.floor * np.exp(guard.engine.log_prob(self._node_codes(rows))))
-        joint = np.concatenate(network)[None]
-        joint = guarded(joint, np.concatenate(least) if guard else 0.0, np.array([joint.size]))
-        return joint.reshape(self._schema.sizes[columns])
 
     def _restricted(
         self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
