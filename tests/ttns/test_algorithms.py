@@ -123,7 +123,7 @@ def test_theorem_12_the_perturbative_sketch_is_a_series_of_marginals():
 
     dataset = read_dataset(ref.all_rows(distribution.shape), weights=distribution.ravel())
     tree = Tree.of_graph(graph, dataset.schema)
-    features = sketch.lay_out(tree, dataset.schema, np.random.default_rng(0))
+    features = sketch._lay_out(tree, dataset.schema, np.random.default_rng(0))
     starts, values = features.read(dataset.total(features))[0]().nodes.entries
     found = values[starts[node] : starts[node + 1]]
     np.testing.assert_allclose(found / found.sum(), series.ravel() / series.sum(), rtol=1e-12)

@@ -83,12 +83,12 @@ class PaperSketch(Sketch, ABC):
     """A sketch of Tang et al., fixed before the data are seen."""
 
     @abstractmethod
-    def lay_out(
+    def _lay_out(
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> OnePassFeatures:
         """`gram_step` thins the rows used for the features' own covariances, where they cost."""
 
-    def variants(self) -> list["PaperSketch"]:
+    def _variants(self) -> list["PaperSketch"]:
         """The sketches to choose among on held-out rows."""
         return [self]
 

@@ -43,7 +43,7 @@ class Markov(PaperSketch):
     def __post_init__(self) -> None:
         whole_number("radius", self.radius, 1)
 
-    def lay_out(
+    def _lay_out(
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> "MarginalFeatures":
         if not tree.hidden:  # This also refuses a node of high degree before the search is slow.
@@ -93,7 +93,7 @@ class Neighborhoods(PaperSketch):
                 f"nodes is {self.nodes!r}; pass a mapping from each column to a list of columns."
             ) from None
 
-    def lay_out(
+    def _lay_out(
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> "MarginalFeatures":
         chosen = {

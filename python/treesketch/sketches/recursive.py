@@ -43,7 +43,7 @@ class Recursive(PaperSketch):
     def __repr__(self) -> str:
         return "Recursive(...)"
 
-    def lay_out(
+    def _lay_out(
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> "RecursiveFeatures":
         left = right = read_cores(self.left_cores, tree, schema, "left_cores")
@@ -75,12 +75,12 @@ class Perturbative(PaperSketch):
         if self.epsilon != "auto":
             real_number("epsilon", self.epsilon, above=0)
 
-    def variants(self) -> list[PaperSketch]:
+    def _variants(self) -> list[PaperSketch]:
         if self.epsilon == "auto":
             return [replace(self, epsilon=epsilon) for epsilon in _EPSILONS]
         return [self]
 
-    def cores(self, tree: Tree, schema: Schema, generator: np.random.Generator) -> _core.Tensors:
+    def _cores(self, tree: Tree, schema: Schema, generator: np.random.Generator) -> _core.Tensors:
         if self.epsilon == "auto":
             raise ValueError("epsilon is 'auto', which needs held-out rows; pass a number here.")
         ranks = np.full(tree.size, self.size, dtype=np.float64)
@@ -90,10 +90,10 @@ class Perturbative(PaperSketch):
         sizes = np.where(tree.parents < 0, 1, self.size)
         return _core.Tensors(tree.parents, schema.sizes, sizes, sizes, values)
 
-    def lay_out(
+    def _lay_out(
         self, tree: Tree, schema: Schema, generator: np.random.Generator, gram_step: int = 1
     ) -> "RecursiveFeatures":
-        cores = self.cores(tree, schema, generator)
+        cores = self._cores(tree, schema, generator)
         return RecursiveFeatures(tree, schema, cores, cores, gram_step, keeps_scale=False)
 
 

@@ -122,7 +122,7 @@ def ginzburg_landau(sites: int = 64, beta: float = 0.125, coupling: float = 0.01
     beta : float, default 0.125
         The inverse temperature β.
     coupling : float, default 0.01
-        λ, which sets the width of a wall between the two wells.
+        The parameter λ, which sets the width of a wall between the two wells.
 
     Returns
     -------

@@ -8,12 +8,21 @@ import numpy as np
 
 from treesketch import _core
 from treesketch._util.arguments import Seed, fit_generator, whole_number
+from treesketch._util.docstrings import with_shared_keywords
 from treesketch._util.ragged import Array, Ints, Ragged, starts_of
 from treesketch._util.runtime import require_memory, using_threads, with_progress
 from treesketch.structure.counting import CountRequest, pair_tables, single_columns
 from treesketch.structure.spanning import maximum_spanning_tree
 from treesketch.structure.tree import Tree
-from treesketch.table import Categories, Column, Dataset, InMemory, read_dataset
+from treesketch.table import (
+    Categories,
+    Column,
+    Continuous,
+    Dataset,
+    InMemory,
+    Missing,
+    read_dataset,
+)
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -24,22 +33,41 @@ _CELLS_IN_MEMORY = 2**18
 _CELLS_STREAMED = 2**23
 
 
+@with_shared_keywords
 def chow_liu(
     data: Any,
     max_degree: int | None = None,
     *,
     categories: Categories = None,
+    continuous: Continuous = None,
+    missing: Missing = "unobserved",
     counts: Any = None,
     weights: Any = None,
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> nx.Graph[Column]:
-    """The spanning tree on the columns with the largest total mutual information.
+    """Find the spanning tree on the columns with the largest total mutual information.
 
-    Each edge has its `mutual_information`, in nats. With `max_degree` the tree is the greedy one
-    in which no node has more neighbours. Nothing here is random, so `seed` changes nothing.
+    Parameters
+    ----------
+    {data}
+    max_degree : int, optional
+        The most neighbours of any node. The tree is then the greedy one within that cap.
+    {fit_keywords}
 
+    Returns
+    -------
+    networkx.Graph
+        Each edge has its `mutual_information`, in nats. Numbers are read in 16 cells.
+
+    Raises
+    ------
+    ValueError
+        If the matrix of all pairs would not fit in memory.
+
+    Examples
+    --------
     >>> sorted(chow_liu(np.array([[0, 0, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1]])).edges)
     [(0, 1), (1, 2)]
     """

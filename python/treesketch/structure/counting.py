@@ -14,8 +14,8 @@ class CountRequest:
     """A request for tables. See cpp/counting/counts.hpp.
 
     A group is a list of columns, with one indicator feature for each of their joint values. Each
-    line (a, b, c, d) of `ranges` crosses the features of groups a..b-1 with those of c..d-1. A row
-    counts wherever it has the cells that a pair of features needs.
+    row (a, b, c, d) of `ranges` crosses the features of groups a..b-1 with those of c..d-1. A row
+    of the table counts wherever it has the cells that a pair of features needs.
     """
 
     groups: Ragged

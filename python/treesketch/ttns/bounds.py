@@ -34,22 +34,40 @@ class NodeConstants(NamedTuple):
 
 @dataclass(frozen=True)
 class SampleSize:
-    """The bound of Theorem 30, and what it is made of. L is 1, by the sketch's scaling."""
+    """The bound of Theorem 30, and what it is made of. L is 1, by the sketch's scaling.
 
-    #: N; `inf` if it is past the float range, where `log10_rows` still holds it.
+    Attributes
+    ----------
+    rows : float
+        N; inf if it is past the float range.
+    log10_rows : float
+        Its logarithm, which never overflows.
+    corollary_rows : float or None
+        Corollary 31's slightly larger N, for ``Markov()`` only.
+    zeta : float
+        The least ζ_k of equation 53.
+    weakest_column : column
+        The column that has it.
+    xi : float
+        The ξ of equation 53.
+    sketch_size : int
+        The rows and columns of the largest Z_k together, ln + m.
+    log10_scale : float
+        Of the product of the cores' norms, by which equation 55 divides the error.
+    ranks : mapping from edge to int
+        The model's least ranks, at which the fit is to be made.
+    constants : mapping
+        Each column's constants of Theorem 29.
+    """
+
     rows: float
     log10_rows: float
-    #: Corollary 31's slightly larger N, for `Markov()` only.
     corollary_rows: float | None
-    #: The least ζ_k of equation 53, and the column that has it.
     zeta: float
     weakest_column: Column
     xi: float
-    #: ln + m, the rows and columns of the largest Z_k.
     sketch_size: int
-    #: Of the product of the cores' norms, by which equation 55 divides the error.
     log10_scale: float
-    #: The model's least ranks, at which the fit is to be made.
     ranks: EdgeMap[int] = field(repr=False)
     constants: dict[Column, NodeConstants] = field(repr=False)
 

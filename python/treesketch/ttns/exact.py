@@ -99,9 +99,9 @@ def _steps(
         right = read_cores(sketch.right_cores, tree, schema, "right_cores")
         return _network_step(left, tree), _network_step(right, tree)
     if isinstance(sketch, Perturbative):
-        step = _network_step(sketch.cores(tree, schema, generator), tree)
+        step = _network_step(sketch._cores(tree, schema, generator), tree)
     else:
-        features = sketch.lay_out(tree, schema, generator)
+        features = sketch._lay_out(tree, schema, generator)
         assert isinstance(features, MarginalFeatures)
         step = _indicator_step(features, tree, schema)
     return step, step

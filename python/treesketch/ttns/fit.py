@@ -159,7 +159,7 @@ def _fit_signed(
     if not isinstance(sketch, PaperSketch):
         return _fit_auto_at(fit, context, ranks, threshold)
     with fit.stopwatch.stage("sketching"):
-        sketch = _best_variant(fit, context, sketch.variants(), ranks, threshold)
+        sketch = _best_variant(fit, context, sketch._variants(), ranks, threshold)
         return fit_as_published(context, fit.dataset, sketch, ranks, threshold)
 
 

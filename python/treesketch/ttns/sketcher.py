@@ -37,10 +37,11 @@ class SketchSums:
 
     def __init__(self, context: SketchContext, sketch: PaperSketch, gram_step: int = 1) -> None:
         self.name = repr(sketch)
-        self.features = sketch.lay_out(context.tree, context.schema, context.generator, gram_step)
+        self.features = sketch._lay_out(context.tree, context.schema, context.generator, gram_step)
         self.edges = edge_request(context.tree)
 
     def __call__(self, rows: Rows) -> Sums:
+        """Algorithm 2 on one block: the sums behind every Z_k and Z_{w→k} (equations 19 and 20)."""
         return self.features.with_edge_counts(rows, self.edges)
 
     def solve(

@@ -67,7 +67,7 @@ def count_above(spectra: Ragged, levels: Floats) -> Ints:
 
 
 def solve_as_published(sketches: Sketches, ranks: Ints, threshold: float | None) -> Solution:
-    """Steps 2 and 3 of Algorithm 1: form the systems, then solve equation 21 at every node."""
+    """Algorithm 3 forms the systems (equations 13 and 17), and equation 21 then gives the cores."""
     with np.errstate(over="ignore"):
         levels = threshold * np.exp(-sketches.log_scales) if threshold else 0.0
     maps, _, spectra = _core.form_systems(

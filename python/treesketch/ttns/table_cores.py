@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from treesketch import _core
-from treesketch._util.ragged import Floats, Ints, Ragged
+from treesketch._util.ragged import Array, Floats, Ints, Ragged
 from treesketch._util.runtime import require_memory
 from treesketch.latent.layout import Layout
 from treesketch.structure.node_tensors import tensor_entries
@@ -110,7 +110,7 @@ class CoreLayout:
         return shapes[:, :2].prod(axis=1), shapes[:, 2:].prod(axis=1)
 
     @cached_property
-    def _carries_own(self) -> Ints:
+    def _carries_own(self) -> Array:
         """Whether a node's bond carries its own state, and not its parent's."""
         heights, widths = self._table_shapes
         carries_own = widths < heights

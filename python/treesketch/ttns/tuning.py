@@ -32,7 +32,7 @@ _BUDGETS = (Budget(16, 4), Budget(64, 12))
 _MARGINS = (1.0, 1.4, 2.0, 3.0, 4.5)
 _FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6)
 # The gain, in standard errors, that it takes to leave the tree model.
-_CONFIDENCE = 2.5
+_CONFIDENCE = 1.8
 
 
 class Trial(NamedTuple):
@@ -115,9 +115,9 @@ def _candidates(
     context: SketchContext, sketch: Sketch, missed: MissedPairs
 ) -> Iterator[tuple[str, Features]]:
     if isinstance(sketch, PaperSketch):
-        for variant in sketch.variants():
+        for variant in sketch._variants():
             generator = deepcopy(context.generator)
-            yield repr(variant), variant.lay_out(context.tree, context.schema, generator)
+            yield repr(variant), variant._lay_out(context.tree, context.schema, generator)
     elif len(missed.pairs):
         for budget in _BUDGETS:
             name = f"Auto(), on up to {budget.columns} columns a side"
