@@ -69,7 +69,7 @@ if(TREESKETCH_X86_64)
   set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
   add_kernel_level(avx2 ${avx2})
   add_kernel_level(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi
-                   -mavx512vpopcntdq -mprefer-vector-width=512)
+                   -mavx512vbmi2 -mavx512vpopcntdq -mprefer-vector-width=512)
 endif()
 
 set(PYBIND11_FINDPYTHON ON)

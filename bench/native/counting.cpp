@@ -61,15 +61,15 @@ double count_ones(const Codes& codes, std::initializer_list<int> columns) {
 void count_triples(benchmark::State& state) {
   static const Codes codes = random_codes(kColumns, 2, Index{1} << 24);
   Groups groups;
-  std::vector<Crossing> crossings;
+  std::vector<TableAxes> requests;
   for (int k = 0; k + 2 < kColumns; ++k) {
     groups.append(std::vector{k});
     groups.append(std::vector{k + 1, k + 2});
-    crossings.push_back({2 * k, 2 * k + 1, 2 * k + 1, 2 * k + 2});
+    requests.push_back({2 * k, 2 * k + 1, 2 * k + 1, 2 * k + 2});
   }
   Ragged<double> tables;
   measure(state, {codes.rows() / 8.0 * kColumns, Unit::bytes},
-          [&] { tables = cross_counts(codes, nullptr, groups, crossings); });
+          [&] { tables = cross_counts(codes, nullptr, groups, requests); });
   for (const int k : {0, 41, kColumns - 3}) {
     expect_near(state, tables[k].back(), count_ones(codes, {k, k + 1, k + 2}), 0);
   }
@@ -82,7 +82,7 @@ void count_pairs(benchmark::State& state) {
   const Codes codes = random_codes(2 * kHalf, 2, Index{1} << 18);
   Groups groups;
   for (int k = 0; k < 2 * kHalf; ++k) groups.append(std::vector{k});
-  const std::vector<Crossing> tile = {{0, kHalf, kHalf, 2 * kHalf}};
+  const std::vector<TableAxes> tile = {{0, kHalf, kHalf, 2 * kHalf}};
   Ragged<double> tables;
   measure(state, {1.0 * kHalf * kHalf * codes.rows(), Unit::bit_pairs},
           [&] { tables = cross_counts(codes, nullptr, groups, tile); });

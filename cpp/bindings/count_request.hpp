@@ -5,14 +5,14 @@
 
 namespace treesketch {
 
-inline std::vector<Crossing> as_crossings(const Array<Index>& array) {
+inline std::vector<TableAxes> as_table_axes(const Array<Index>& array) {
   const auto ends = array.unchecked<2>();
-  require(ends.shape(1) == 4, "a crossing has four numbers");
-  std::vector<Crossing> crossings(ends.shape(0));
+  require(ends.shape(1) == 4, "a table request has four numbers");
+  std::vector<TableAxes> requests(ends.shape(0));
   for (Index i = 0; i < ends.shape(0); ++i) {
-    crossings[i] = {ends(i, 0), ends(i, 1), ends(i, 2), ends(i, 3)};
+    requests[i] = {ends(i, 0), ends(i, 1), ends(i, 2), ends(i, 3)};
   }
-  return crossings;
+  return requests;
 }
 
 }  // namespace treesketch

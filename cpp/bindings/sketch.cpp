@@ -20,10 +20,10 @@ void register_sketch(py::module_& module) {
              [](const Codes& codes, const Weights& weights, const Array<int>& parents,
                 const RaggedArrays<int>& groups, const Array<Index>& sides, const BondMaps& maps) {
                const double* per_row = row_weights(weights, codes.rows());
-               const auto crossings = as_crossings(sides);
+               const auto requests = as_table_axes(sides);
                return to_array(without_gil([&] {
                  return sketch_projected(codes, per_row, Tree(as_vector(parents)),
-                                         as_ragged(groups), crossings, maps.below, maps.above)
+                                         as_ragged(groups), requests, maps.below, maps.above)
                      .values.values;
                }));
              });

@@ -1,5 +1,6 @@
 #include "counting/counts.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "common/parallel.hpp"
@@ -11,16 +12,31 @@ constexpr Index kMostFeatures = Index{1} << 30;
 // Up to here weights are summed cell by cell, so that an enumerated distribution keeps its tiniest
 // masses.
 constexpr Index kExactRows = Index{1} << 14;
-constexpr Index kFewCrossings = 8;
+constexpr Index kFewTables = 8;
 constexpr Index kBlockRows = Index{1} << 17;
 
 void count(const CountingJob& job, Index first, Index last, double* table) {
   const bool by_bits = (job.weights == nullptr || job.codes.rows() > kExactRows) &&
-                       popcount_cost(job) < histogram_cost(job);
-  (by_bits ? count_by_popcount : count_by_histogram)(job, first, last, table);
+                       bit_string_cost(job) < histogram_cost(job);
+  (by_bits ? count_by_bit_strings : count_by_histogram)(job, first, last, table);
 }
 
 }  // namespace
+
+bool CountingJob::has_missing(Index group) const {
+  return std::ranges::any_of(groups[group], [&](int column) { return codes.has_missing(column); });
+}
+
+void copy_upper_triangle(double* matrix, Index size) {
+  constexpr Index kBlock = 8;  // one cache line of each row that is read
+  for (Index first = 0; first < size; first += kBlock) {
+    const Index last = lesser(first + kBlock, size);
+    for (Index j = 0; j < last; ++j) {
+      for (Index i = greater(first, j + 1); i < last; ++i)
+        matrix[i * size + j] = matrix[j * size + i];
+    }
+  }
+}
 
 Index feature_count(const std::vector<int>& sizes, std::span<const int> group) {
   Index features = 1;
@@ -41,16 +57,16 @@ Index feature_count(const std::vector<int>& sizes, const Groups& groups, Index f
 }
 
 Ragged<double> cross_counts(const Codes& codes, const double* weights, const Groups& groups,
-                            std::span<const Crossing> crossings) {
-  auto tables = Ragged<double>::zeros(std::ssize(crossings), [&](Index i) {
-    const Crossing& crossing = crossings[i];
-    return feature_count(codes.sizes(), groups, crossing.left, crossing.left_end) *
-           feature_count(codes.sizes(), groups, crossing.right, crossing.right_end);
+                            std::span<const TableAxes> requests) {
+  auto tables = Ragged<double>::zeros(std::ssize(requests), [&](Index i) {
+    const TableAxes& axes = requests[i];
+    return feature_count(codes.sizes(), groups, axes.left, axes.left_end) *
+           feature_count(codes.sizes(), groups, axes.right, axes.right_end);
   });
-  const auto job = [&](Index i) { return CountingJob{codes, weights, groups, crossings[i]}; };
+  const auto job = [&](Index i) { return CountingJob{codes, weights, groups, requests[i]}; };
   const double cells = static_cast<double>(tables.values.size());
-  const double work = cells * (4 + codes.rows() / 128.0);
-  if (tables.size() >= kFewCrossings || codes.rows() <= kBlockRows || cells > kBlockRows) {
+  const double work = counting_work(cells, codes.rows());
+  if (tables.size() >= kFewTables || codes.rows() <= kBlockRows || cells > kBlockRows) {
     parallel_for(tables.size(), work,
                  [&](Index i, int) { count(job(i), 0, codes.rows(), tables[i].data()); });
     return tables;

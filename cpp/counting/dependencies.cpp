@@ -148,8 +148,8 @@ std::vector<MissedPair> missed_pairs(const Codes& codes, const double* weights, 
           groups.append(std::span(&column, 1));
           offsets.push_back(offsets.back() + sizes[column]);
         }
-        const Crossing crossing{0, std::ssize(panel), 0, groups.size()};
-        const auto counts = cross_counts(codes, weights, groups, {&crossing, 1});
+        const TableAxes axes{0, std::ssize(panel), 0, groups.size()};
+        const auto counts = cross_counts(codes, weights, groups, {&axes, 1});
         for (int source = 0; source < std::ssize(panel); ++source) {
           found[i * step + source] =
               test_column(vicinity, source, sizes, offsets,

@@ -1,4 +1,4 @@
-// The kernels of counts.hpp.
+// Kernels that turn codes into features, and fill and read histograms of them.
 #pragma once
 
 #include "table/codes.hpp"
@@ -10,18 +10,31 @@ template <Level>
 void build_indicators(const CodesView& codes, const int* group, Index length, Index first,
                       Index words, Word* out);
 
-// Adds the number of bits that left[i] and right[j] share, or their `weights` unless null, to
-// shared[i * right_count + j]. If `upper_only`, entries with j < i may be skipped. The strings have
-// under 2^16 bits.
+// out = out * radix + each row's joint value in the group, which is the number of features for a
+// row that has none. `first` is a multiple of kJoinedRows, and `out` has room for `count` rounded
+// up to one.
+inline constexpr Index kJoinedRows = 256;
 template <Level>
-void count_shared_bits(const Word* const* left, Index left_count, const Word* const* right,
-                       Index right_count, Index words, const double* weights, bool upper_only,
-                       double* shared);
+void append_joint_values(const CodesView& codes, const int* group, Index length, Index first,
+                         Index count, std::uint32_t radix, std::uint32_t* out);
 
-// Each row's joint value in the group, or the number of features for a row that has none.
-// `out` has room for `count` rounded up to a multiple of 64.
+// Row i falls in the cell left[i] * width + right[i], of copy i % kHistogramCopies. The arrays can
+// be read up to a multiple of 64.
+inline constexpr std::uint32_t kHistogramCopies = 4;
+struct HistogramRows {
+  const std::uint32_t* left;
+  const std::uint32_t* right;
+  std::uint32_t width;
+  std::uint32_t copy_stride;
+  Index count;
+};
 template <Level>
-void joint_values(const CodesView& codes, const int* group, Index length, Index first, Index count,
-                  std::uint32_t* out);
+void add_ones(const HistogramRows& rows, std::uint32_t* histogram);
+template <Level>
+void add_weights(const HistogramRows& rows, const double* weights, double* histogram);
+
+// sums += sign * counts * log(counts), which is 0 for a count of 0.
+template <Level>
+void add_entropy_terms(const double* counts, Index length, double sign, double* sums);
 
 }  // namespace treesketch

@@ -1,4 +1,6 @@
 #include "counting/indicators.hpp"
+#include "simd/elementary.hpp"
+#include "simd/lanes.hpp"
 #include "table/planes.hpp"
 
 namespace treesketch {
@@ -6,73 +8,6 @@ namespace {
 
 using simd::Words;
 constexpr int kWords = simd::kLanes<Word>;
-constexpr int kBlockRows = 4;
-constexpr int kBlockColumns = simd::kRegisters == 32 ? 4 : 2;
-
-template <int Rows, int Columns>
-TREESKETCH_INLINE void weigh_block(const Word* const* left, const Word* const* right, Index words,
-                                   const double* weights, double* shared, Index stride) {
-  constexpr int kStep = simd::kLanes<double>;
-  simd::Doubles sums[Rows][Columns] = {};
-  const auto where = [](const Word* string, Index row, simd::Doubles value) {
-    const auto byte = reinterpret_cast<const std::uint8_t*>(string)[row >> 3];
-    return simd::keep_where(byte >> (row & 7 & -kStep), value);
-  };
-  for (Index row = 0; row < 64 * words; row += kStep) {
-    simd::Doubles others[Columns];
-#pragma GCC unroll 4
-    for (int j = 0; j < Columns; ++j) others[j] = where(right[j], row, simd::splat(1.0));
-#pragma GCC unroll 4
-    for (int i = 0; i < Rows; ++i) {
-      const simd::Doubles weight = where(left[i], row, simd::load(weights + row));
-#pragma GCC unroll 4
-      for (int j = 0; j < Columns; ++j) sums[i][j] += weight * others[j];
-    }
-  }
-  for (int i = 0; i < Rows; ++i) {
-    for (int j = 0; j < Columns; ++j) shared[i * stride + j] += simd::sum(sums[i][j]);
-  }
-}
-
-template <int Rows, int Columns>
-void count_block(const Word* const* left, Index rows, const Word* const* right, Index columns,
-                 Index words, const double* weights, double* shared, Index stride) {
-  if constexpr (Rows > 1) {
-    if (rows < Rows) {
-      return count_block<Rows - 1, Columns>(left, rows, right, columns, words, weights, shared,
-                                            stride);
-    }
-  }
-  if constexpr (Columns > 1) {
-    if (columns < Columns) {
-      return count_block<Rows, Columns - 1>(left, rows, right, columns, words, weights, shared,
-                                            stride);
-    }
-  }
-  if (weights != nullptr)
-    return weigh_block<Rows, Columns>(left, right, words, weights, shared, stride);
-  Words sums[Rows][Columns] = {};
-  for (Index word = 0; word < words; word += kWords) {
-    Words others[Columns];
-#pragma GCC unroll 4
-    for (int j = 0; j < Columns; ++j) others[j] = simd::load(right[j] + word);
-#pragma GCC unroll 4
-    for (int i = 0; i < Rows; ++i) {
-      const Words bits = simd::load(left[i] + word);
-#pragma GCC unroll 4
-      for (int j = 0; j < Columns; ++j) sums[i][j] += simd::popcount(bits & others[j]);
-    }
-  }
-  // Four counts of 16 bits share one sum across the lanes.
-#pragma GCC unroll 4
-  for (int i = 0; i < Rows; ++i) {
-    Words packed{};
-#pragma GCC unroll 4
-    for (int j = 0; j < Columns; ++j) packed |= sums[i][j] << 16 * j;
-    const Word counts = simd::sum(packed);
-    for (int j = 0; j < Columns; ++j) shared[i * stride + j] += int(counts >> 16 * j & 0xffff);
-  }
-}
 
 // The rows that have `value` in the column.
 void match(const CodesView& codes, int column, int value, Index first, Index words,
@@ -98,6 +33,74 @@ void split(const Word* plane, Index words, const Word* among, Word* out) {
     const Words ones = simd::load(plane + i);
     simd::store(out + words + i, rows & ones);
     simd::store(out + i, rows & ~ones);
+  }
+}
+
+// total + addend in the lanes whose bit is set in the string, from the bit `first`.
+template <class T>
+TREESKETCH_INLINE simd::Vector<T> add_where_set(const Word* string, int first,
+                                                simd::Vector<T> total, simd::Vector<T> addend) {
+#ifdef __AVX512BW__
+  const char* bits = reinterpret_cast<const char*>(string) + first / 8;
+  const auto a = __m512i(total), b = __m512i(addend);
+  return simd::Vector<T>(sizeof(T) == 2
+                             ? _mm512_mask_add_epi16(a, simd::load_as<__mmask32>(bits), a, b)
+                             : _mm512_mask_add_epi32(a, simd::load_as<__mmask16>(bits), a, b));
+#else
+  return total + (addend & simd::lanes_from_bits<T>(string[first / 64] >> first % 64));
+#endif
+}
+
+// T holds the number of features. Narrower lanes take more rows in each step.
+template <class T>
+void join(const CodesView codes, const int* group, Index length, Index first, Index count,
+          std::uint32_t features, std::uint32_t radix, std::uint32_t* __restrict out) {
+  constexpr int kLanes = simd::kLanes<T>;
+  constexpr int kRows = lesser(kJoinedRows, greater(64, 8 * kLanes));
+  constexpr int Width = kRows / kLanes;
+  for (Index word = first / 64; 64 * word < first + count; word += kRows / 64, out += kRows) {
+    simd::Vector<T> joint[Width];
+    TREESKETCH_EACH(v) joint[v] = simd::Vector<T>{};
+    T place = 1;
+    for (Index i = length - 1; i >= 0; place *= codes.sizes[group[i--]]) {
+      auto addend = simd::splat(place);
+      const Word* plane = codes.plane(group[i], 0) + word;
+      for (int bits = codes.bits(group[i]); bits > 0; --bits, plane += codes.stride) {
+        TREESKETCH_EACH(v) joint[v] = add_where_set<T>(plane, v * kLanes, joint[v], addend);
+        addend += addend;
+      }
+    }
+    for (Index i = 0; i < length; ++i) {
+      if (!codes.has_missing[group[i]]) continue;
+      TREESKETCH_EACH(v) {
+        joint[v] = add_where_set<T>(codes.missing(group[i]) + word, v * kLanes, joint[v],
+                                    static_cast<T>(features) - joint[v]);
+      }
+    }
+    T values[kRows];
+    TREESKETCH_EACH(v) simd::store(values + v * kLanes, joint[v]);
+    if (radix == 0) {
+      for (int i = 0; i < kRows; ++i) out[i] = values[i];
+    } else {
+      for (int i = 0; i < kRows; ++i) out[i] = out[i] * radix + values[i];
+    }
+  }
+}
+
+template <class Add>
+TREESKETCH_INLINE void for_each_cell(const HistogramRows rows, Add add) {
+  constexpr Index kPiece = 512;
+  // Finding the cells is vectorised, and leaves two loads and a store for each row.
+  alignas(64) std::uint32_t cells[kPiece];
+  const auto copies = simd::iota<std::uint32_t>() % kHistogramCopies * rows.copy_stride;
+  for (Index first = 0; first < rows.count; first += kPiece) {
+    const Index count = lesser(kPiece, rows.count - first);
+    for (Index i = 0; i < count; i += simd::kLanes<std::uint32_t>) {
+      simd::store(cells + i, simd::load(rows.left + first + i) * rows.width +
+                                 simd::load(rows.right + first + i) + copies);
+    }
+#pragma GCC unroll 8
+    for (Index i = 0; i < count; ++i) add(cells[i], first + i);
   }
 }
 
@@ -131,36 +134,42 @@ void build_indicators<simd::kLevel>(const CodesView& codes, const int* group, In
 }
 
 template <>
-void count_shared_bits<simd::kLevel>(const Word* const* left, Index left_count,
-                                     const Word* const* right, Index right_count, Index words,
-                                     const double* weights, bool upper_only, double* shared) {
-  for (Index i = 0; i < left_count; i += kBlockRows) {
-    for (Index j = upper_only ? i : 0; j < right_count; j += kBlockColumns) {
-      count_block<kBlockRows, kBlockColumns>(left + i, left_count - i, right + j, right_count - j,
-                                             words, weights, shared + i * right_count + j,
-                                             right_count);
-    }
-  }
+void append_joint_values<simd::kLevel>(const CodesView& codes, const int* group, Index length,
+                                       Index first, Index count, std::uint32_t radix,
+                                       std::uint32_t* out) {
+  std::uint32_t features = 1;
+  for (Index i = 0; i < length; ++i) features *= codes.sizes[group[i]];
+  (features < 1 << 16 ? join<std::uint16_t> : join<std::uint32_t>)(codes, group, length, first,
+                                                                   count, features, radix, out);
 }
 
 template <>
-void joint_values<simd::kLevel>(const CodesView& view, const int* group, Index length, Index first,
-                                Index count, std::uint32_t* __restrict out) {
-  using Values = simd::Vector<std::uint32_t>;
-  const CodesView codes = view;
-  const Index rows = round_up(count, 64);
-  __builtin_memset(out, 0, rows * sizeof *out);
-  std::uint32_t features = 1;
-  for (Index i = 0; i < length; ++i) {
-    const auto size = static_cast<std::uint32_t>(codes.sizes[group[i]]);
-    for (Index row = 0; row < rows; row += simd::kLanes<std::uint32_t>) {
-      const Values code = simd::load_codes<std::uint32_t>(codes, group[i], first + row);
-      const Values joint = simd::load(out + row) * size + code;
-      const Values none = simd::splat(features * size);
-      simd::store(out + row, code == size ? none : simd::min(joint, none));
-    }
-    features *= size;
+void add_ones<simd::kLevel>(const HistogramRows& rows, std::uint32_t* histogram) {
+  for_each_cell(rows, [=](std::uint32_t cell, Index) { ++histogram[cell]; });
+}
+
+template <>
+void add_weights<simd::kLevel>(const HistogramRows& rows, const double* weights,
+                               double* histogram) {
+  for_each_cell(rows, [=](std::uint32_t cell, Index row) { histogram[cell] += weights[row]; });
+}
+
+template <>
+void add_entropy_terms<simd::kLevel>(const double* counts, Index length, double sign,
+                                     double* sums) {
+  using simd::Doubles;
+  const auto terms = [=](Doubles x) {
+    return sign * x * simd::log_of(simd::max(x, simd::splat(__DBL_MIN__)));
+  };
+  Index i = 0;
+  for (; i + simd::kLanes<double> <= length; i += simd::kLanes<double>) {
+    simd::store(sums + i, simd::load(sums + i) + terms(simd::load(counts + i)));
   }
+  if (i == length) return;
+  Doubles rest{};
+  for (int lane = 0; i + lane < length; ++lane) rest[lane] = counts[i + lane];
+  rest = terms(rest);
+  for (int lane = 0; i + lane < length; ++lane) sums[i + lane] += rest[lane];
 }
 
 }  // namespace treesketch

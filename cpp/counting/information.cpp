@@ -1,101 +1,125 @@
 #include "counting/information.hpp"
 
-#include <cmath>
+#include <algorithm>
 #include <numeric>
 
 #include "common/parallel.hpp"
+#include "counting/indicators.hpp"
 
 namespace treesketch {
 namespace {
-
-constexpr int kTabulated = 1 << 17;
-
-const double* tabulated_terms() {
-  static const std::vector<double> terms = [] {
-    std::vector<double> values(kTabulated);
-    for (int n = 1; n < kTabulated; ++n) values[n] = n * std::log(n);
-    return values;
-  }();
-  return terms.data();
-}
-
-// x log x
-inline double entropy_term(const double* terms, double count) {
-  if (count < kTabulated && static_cast<int>(count) == count) return terms[static_cast<int>(count)];
-  return count * std::log(count);
-}
 
 struct Dependence {
   double information;
   double mass;
 };
 
-// Height and Width are fixed sizes, or 0 to take them from the arguments.
-template <int Height = 0, int Width = 0>
-inline Dependence dependence(const double* terms, const double* table, Index height, Index width,
-                             Index stride) {
-  if constexpr (Height > 0) {
-    height = Height;
-    width = Width;
-  } else if (height == 2 && width == 2) {
-    return dependence<2, 2>(terms, table, 2, 2, stride);
-  }
-  double gain = 0;
-  double mass = 0;
-  for (Index i = 0; i < height; ++i) {
-    double margin = 0;
-    for (Index j = 0; j < width; ++j) {
-      margin += table[i * stride + j];
-      gain += entropy_term(terms, table[i * stride + j]);
+// The mutual information of tables that stand side by side, so that every logarithm is vectorised.
+// With f(x) = x log x, mass * information = Σ f(cell) - Σ f(row sum) - Σ f(column sum) + f(mass).
+class SideBySide {
+ public:
+  // Table b has the columns [offsets[b], offsets[b + 1]) of a matrix that starts at offsets[0].
+  void read(const double* matrix, Index height, Index stride, std::span<const Index> offsets) {
+    const Index tables = std::ssize(offsets) - 1, width = offsets.back() - offsets[0];
+    for (auto* sums : {&column_sums_, &column_terms_}) sums->assign(width, 0.0);
+    for (auto* sums : {&row_sums_, &masses_, &gains_}) sums->assign(tables, 0.0);
+    const auto add_terms = TREESKETCH_KERNEL(add_entropy_terms);
+    const auto part = [&](const double* row, Index b) {
+      return std::reduce(row + (offsets[b] - offsets[0]), row + (offsets[b + 1] - offsets[0]));
+    };
+    for (const double* row = matrix; height-- > 0; row += stride) {
+      for (Index j = 0; j < width; ++j) column_sums_[j] += row[j];
+      for (Index b = 0; b < tables; ++b) masses_[b] += row_sums_[b] = part(row, b);
+      add_terms(row, width, 1, column_terms_.data());
+      add_terms(row_sums_.data(), tables, -1, gains_.data());
     }
-    gain -= entropy_term(terms, margin);
-    mass += margin;
+    add_terms(column_sums_.data(), width, -1, column_terms_.data());
+    add_terms(masses_.data(), tables, 1, gains_.data());
+    for (Index b = 0; b < tables; ++b) gains_[b] += part(column_terms_.data(), b);
   }
-  for (Index j = 0; j < width; ++j) {
-    double margin = 0;
-    for (Index i = 0; i < height; ++i) margin += table[i * stride + j];
-    gain -= entropy_term(terms, margin);
+
+  Dependence operator[](Index b) const {
+    return {masses_[b] > 0 ? std::max(0.0, gains_[b]) / masses_[b] : 0.0, masses_[b]};
   }
-  return {mass > 0 ? std::max(0.0, gain + entropy_term(terms, mass)) / mass : 0.0, mass};
-}
+
+ private:
+  std::vector<double> column_sums_, column_terms_, row_sums_, masses_, gains_;
+};
+
+class InformationMatrix {
+ public:
+  InformationMatrix(const std::vector<int>& sizes, double mass, float* entries)
+      : sizes_(sizes), offsets_(sizes.size() + 1), mass_(mass), entries_(entries) {
+    std::inclusive_scan(sizes.begin(), sizes.end(), offsets_.begin() + 1, std::plus(), Index{0});
+  }
+
+  Index cells(const TableAxes& tile) const {
+    return (offsets_.at(tile.left_end) - offsets_.at(tile.left)) *
+           (offsets_.at(tile.right_end) - offsets_.at(tile.right));
+  }
+
+  void fill(const TableAxes& tile, const double* counts) const {
+    const Index columns = std::ssize(sizes_);
+    const Index stride = offsets_[tile.right_end] - offsets_[tile.right];
+    SideBySide tables;
+    for (Index a = tile.left; a < tile.left_end; counts += sizes_[a++] * stride) {
+      const Index first = greater(tile.right, a + 1);
+      if (first >= tile.right_end) continue;
+      tables.read(counts + (offsets_[first] - offsets_[tile.right]), sizes_[a], stride,
+                  std::span(offsets_).subspan(first, tile.right_end - first + 1));
+      for (Index b = first; b < tile.right_end; ++b) {
+        auto [value, seen] = tables[b - first];
+        // Columns seldom seen together would look dependent by chance: take off the extra bias.
+        if (seen > 0 && seen < mass_) {
+          value -= 0.5 * (sizes_[a] - 1) * (sizes_[b] - 1) * (1 / seen - 1 / mass_);
+        }
+        entries_[a * columns + b] = static_cast<float>(value);
+      }
+    }
+    for (Index b = tile.right; b < tile.right_end; ++b) {
+      for (Index a = tile.left; a < lesser(b, tile.left_end); ++a) {
+        entries_[b * columns + a] = entries_[a * columns + b];
+      }
+    }
+  }
+
+ private:
+  const std::vector<int>& sizes_;
+  std::vector<Index> offsets_;
+  double mass_;
+  float* entries_;
+};
 
 }  // namespace
 
-void fill_information(const std::vector<int>& sizes, std::span<const Crossing> tiles,
+void fill_information(const std::vector<int>& sizes, std::span<const TableAxes> tiles,
                       const double* tables, double mass, float* information) {
-  const Index columns = std::ssize(sizes);
-  std::vector<Index> offsets(columns + 1);
-  std::inclusive_scan(sizes.begin(), sizes.end(), offsets.begin() + 1, std::plus(), Index{0});
+  const InformationMatrix matrix(sizes, mass, information);
   std::vector<Index> starts = {0};
-  for (const Crossing& tile : tiles) {
-    starts.push_back(starts.back() + (offsets.at(tile.left_end) - offsets.at(tile.left)) *
-                                         (offsets.at(tile.right_end) - offsets.at(tile.right)));
-  }
-  const double* terms = tabulated_terms();
-  parallel_for(std::ssize(tiles), 4.0 * starts.back(), [&](Index t, int) {
-    const Crossing& tile = tiles[t];
-    const Index stride = offsets[tile.right_end] - offsets[tile.right];
-    for (Index a = tile.left; a < tile.left_end; ++a) {
-      const double* row = tables + starts[t] + (offsets[a] - offsets[tile.left]) * stride;
-      for (Index b = greater(tile.right, a + 1); b < tile.right_end; ++b) {
-        auto [value, seen] =
-            dependence(terms, row + offsets[b] - offsets[tile.right], sizes[a], sizes[b], stride);
-        // Columns seldom seen together would look dependent by chance: take off the extra bias.
-        if (seen > 0 && seen < mass) {
-          value -= 0.5 * (sizes[a] - 1) * (sizes[b] - 1) * (1 / seen - 1 / mass);
-        }
-        information[a * columns + b] = information[b * columns + a] = static_cast<float>(value);
-      }
-    }
+  for (const TableAxes& tile : tiles) starts.push_back(starts.back() + matrix.cells(tile));
+  parallel_for(std::ssize(tiles), 4.0 * starts.back(),
+               [&](Index t, int) { matrix.fill(tiles[t], tables + starts[t]); });
+}
+
+void count_information(const Codes& codes, const double* weights, std::span<const TableAxes> tiles,
+                       double mass, float* information) {
+  const InformationMatrix matrix(codes.sizes(), mass, information);
+  Groups columns;
+  for (int column = 0; column < codes.columns(); ++column) columns.append(std::span(&column, 1));
+  double cells = 0;
+  for (const TableAxes& tile : tiles) cells += matrix.cells(tile);
+  parallel_for(std::ssize(tiles), counting_work(cells, codes.rows()), [&](Index t, int) {
+    matrix.fill(tiles[t], cross_counts(codes, weights, columns, tiles.subspan(t, 1))[0].data());
   });
 }
 
 std::vector<double> table_information(const Ragged<double>& tables, std::span<const int> heights) {
   std::vector<double> information(tables.size());
+  SideBySide table;
   for (Index i = 0; i < tables.size(); ++i) {
-    const Index width = tables.length(i) / heights[i];
-    information[i] =
-        dependence(tabulated_terms(), tables[i].data(), heights[i], width, width).information;
+    const Index offsets[] = {0, tables.length(i) / heights[i]};
+    table.read(tables[i].data(), heights[i], offsets[1], offsets);
+    information[i] = table[0].information;
   }
   return information;
 }

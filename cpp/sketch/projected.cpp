@@ -10,7 +10,7 @@
 namespace treesketch {
 namespace {
 
-constexpr Index kBlockRows = 256;
+constexpr Index kBlockRows = kJoinedRows;
 constexpr Index kJoinedValues = 64;
 
 // One side's projected features, as sums of lines looked up by the groups' values. Small groups
@@ -53,8 +53,8 @@ class Lookup {
     const auto stride = static_cast<std::uint32_t>(padded(width_));
     for (Index g = 0; g < joined_.size(); ++g) {
       std::uint32_t* picks = &picks_[g * kBlockRows];
-      TREESKETCH_KERNEL(joint_values)(codes_.view(), joined_[g].data(), joined_.length(g), first,
-                                      count, picks);
+      TREESKETCH_KERNEL(append_joint_values)(codes_.view(), joined_[g].data(), joined_.length(g),
+                                             first, count, 0, picks);
       const std::uint32_t offset = offsets_[g];
       for (Index row = 0; row < round_up(count, 64); ++row)
         picks[row] = offset + picks[row] * stride;
@@ -77,7 +77,7 @@ class Lookup {
 }  // namespace
 
 Tensors sketch_projected(const Codes& codes, const double* weights, const Tree& tree,
-                         const Groups& groups, std::span<const Crossing> sides,
+                         const Groups& groups, std::span<const TableAxes> sides,
                          const EdgeMaps& below, const EdgeMaps& above) {
   if (codes.any_missing() || std::ssize(sides) != tree.size()) {
     throw std::invalid_argument("the rows must be complete, and every edge needs features");
@@ -91,7 +91,7 @@ Tensors sketch_projected(const Codes& codes, const double* weights, const Tree& 
   parallel_for(tree.size(), 1.0 * codes.rows() * nodes.values.values.size(), [&](Index node, int) {
     std::vector<Lookup> lookups;
     for (const int edge : nodes.edges[node]) {
-      const Crossing& side = sides[edge];
+      const TableAxes& side = sides[edge];
       if (edge == node) {
         lookups.emplace_back(codes, groups, side.right, side.right_end, above[edge]);
       } else {

@@ -10,7 +10,7 @@ namespace treesketch {
 // Edge w's features are those of the groups [left, left_end) below it and [right, right_end) above
 // it, in `sides[w]`, mapped by below[w] and above[w]. The rows have no missing cell.
 Tensors sketch_projected(const Codes& codes, const double* weights, const Tree& tree,
-                         const Groups& groups, std::span<const Crossing> sides,
+                         const Groups& groups, std::span<const TableAxes> sides,
                          const EdgeMaps& below, const EdgeMaps& above);
 
 }  // namespace treesketch

@@ -27,10 +27,10 @@ from treesketch.table import (
 if TYPE_CHECKING:
     import networkx as nx
 
-_TILE_FEATURES = 256
-# The counts held at once. A pass over rows in memory is cheap, and one over a stream is not.
-_CELLS_IN_MEMORY = 2**18
-_CELLS_STREAMED = 2**23
+# The side of a tile of counts. Many categories need wide tiles to repay reading the rows.
+_NARROW_TILE, _WIDE_TILE = 512, 1024
+# The counts in one pass over a stream, or in one step of the progress bar.
+_BATCH_CELLS = 2**23
 
 
 @with_shared_keywords
@@ -103,21 +103,22 @@ def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:
     width = len(sizes)
     require_memory(4.0 * width**2, f"Chow-Liu on {width} columns", "Pass a tree= instead.")
     groups = single_columns(width)
-    in_memory = isinstance(dataset, InMemory)
-    batches = _tiles(
-        groups, sizes, _CELLS_IN_MEMORY * _core.thread_count() if in_memory else _CELLS_STREAMED
-    )
     information = np.zeros((width, width), dtype=np.float32)
-    for ranges in with_progress(batches, "Chow-Liu", progress):
-        tables = dataset.total(CountRequest(groups, ranges))
-        _core.fill_information(sizes, ranges, tables, dataset.mass, information)
+    held = _BATCH_CELLS * (_core.thread_count() if isinstance(dataset, InMemory) else 1)
+    for tiles in with_progress(_tiles(groups, sizes, held), "Chow-Liu", progress):
+        if isinstance(dataset, InMemory):
+            codes, weights = dataset.rows.codes, dataset.rows.weights
+            _core.count_information(codes, weights, tiles, dataset.mass, information)
+        else:
+            tables = dataset.total(CountRequest(groups, tiles))
+            _core.fill_information(sizes, tiles, tables, dataset.mass, information)
     return information
 
 
 def _tiles(groups: Ragged, sizes: Ints, held: int) -> list[Ints]:
     """The upper triangle of pairs as ranges of columns, in batches of about `held` counts."""
     starts, width = starts_of(sizes), len(sizes)
-    features = min(max(_TILE_FEATURES, 8 * int(starts[-1]) // width), 4 * _TILE_FEATURES)
+    features = _WIDE_TILE if starts[-1] > 5 * width else _NARROW_TILE
     if starts[-1] <= features:
         return [np.array([[0, width, 0, width]])]
     cuts = np.append(np.unique(starts[:-1] // features, return_index=True)[1], width)

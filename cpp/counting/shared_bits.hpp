@@ -1,0 +1,46 @@
+// Three ways to count the rows that pairs of bit strings share: the kernels of bit_strings.cpp.
+#pragma once
+
+#include "table/codes.hpp"
+
+namespace treesketch {
+
+// Two lists of bit strings, each of `words` words, in whole tiles. The count for left[i] and
+// right[j] goes to shared[i * right_count + j]. If `upper_only`, those with j < i may be skipped.
+struct StringPairs {
+  const Word* const* left;
+  Index left_count;
+  const Word* const* right;
+  Index right_count;
+  Index words;
+  bool upper_only;
+};
+
+// Adds the number of shared bits, or their `weights` unless null. The strings have under 2^16 bits.
+template <Level>
+void count_shared_bits(const StringPairs& pairs, const double* weights, double* shared);
+
+// Adds the weights of the shared bits by the method of four Russians: every four rows of the right
+// strings give a table of 16 weighted sums, from which each left string picks one.
+template <Level>
+void weigh_by_subset_sums(const StringPairs& pairs, const double* weights, double* shared);
+inline constexpr Index kSubsetSumStrings = 16;  // right strings that share a table
+
+// For left strings with few bits set: each adds up the rows of the right strings where it has one.
+// The counts gather in `counters`, one bit of each in each of `kCounterBits` planes.
+inline constexpr Index kPanelStrings = 512;
+inline constexpr int kCounterBits = 16;
+// An odd number of cache lines, so that the strings do not crowd a few cache sets.
+inline constexpr Index kListedWords = 9 * kTileWords;
+struct ListedRows {
+  Index width;     // words in one row of the right strings, in whole panels
+  Word* rows;      // scratch for 64 * kListedWords + 1 such rows
+  Word* counters;  // kCounterBits rows for each left string
+};
+template <Level>
+void add_listed_rows(const StringPairs& pairs, const ListedRows& listed);
+// Adds the counters to `shared`, and clears them.
+template <Level>
+void drain_counters(const StringPairs& pairs, const ListedRows& listed, double* shared);
+
+}  // namespace treesketch
