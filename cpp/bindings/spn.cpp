@@ -92,11 +92,12 @@ Array<double> real_means(const CompiledSpn& circuit, const Codes& codes,
                    [&](double* out) { circuit.real_means(table, out); });
 }
 
-py::tuple fills(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals) {
+py::tuple fills(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,
+                const Array<int>& columns) {
   const spn::Table table = as_table(codes, reals);
-  spn::Fills found = without_gil([&] { return circuit.fills(table); });
+  spn::Fills found = without_gil([&] { return circuit.fills(table, as_span(columns)); });
   return py::make_tuple(std::move(found.modes), std::move(found.of_one_path),
-                        to_array(std::move(found.chances)), to_array(std::move(found.log_probs)));
+                        to_array(std::move(found.doubts)));
 }
 
 py::tuple complete(const CompiledSpn& circuit, const Codes& codes, const Array<double>& reals,

@@ -48,19 +48,13 @@ struct Ascent {
     return simd::load(at(batch.values, program.link_slots[link], v));
   }
 
-  // A mask register loads a byte faster than it shifts a word.
-  TREESKETCH_INLINE Word rows_of_vector(const Word* mask, int v) const {
-    if constexpr (kLanes == 8) return reinterpret_cast<const std::uint8_t*>(mask)[first / 8 + v];
-    return *mask >> (first + v * kLanes);
-  }
-
   template <bool Log>
   TREESKETCH_INLINE void apply(Range terms, Values& totals) const {
     for (int t = terms.begin; t < terms.end; ++t) {
-      const Word* mask = batch.masks + program.terms[t].mask;
+      const Word mask = batch.masks[program.terms[t].mask] >> first;
       const Doubles factor = simd::splat(program.terms[t].factor);
       each([&](int v) {
-        const Word rows = rows_of_vector(mask, v);
+        const Word rows = mask >> v * kLanes;
         totals[v] = Log ? add_where(rows, totals[v], factor)
                         : simd::multiply_where(rows, totals[v], factor);
       });
@@ -72,15 +66,19 @@ struct Ascent {
     Values totals;
     each(
         [&](int v) { totals[v] = simd::splat(batch.any_missing ? (Log ? 0 : 1) : step.constant); });
-    // The two ranges are adjacent, and one loop mispredicts less than two.
-    const int first_term = batch.any_missing ? step.likeliest.begin : step.corrections.begin;
-    apply<Log>({first_term, step.corrections.end}, totals);
+    // With missing cells a leaf has a term for every category, and one permutation is quicker.
+    const bool by_terms = Log || !batch.any_missing || simd::kLevel != Level::avx512;
+    if (by_terms) {
+      const int first_term = batch.any_missing ? step.likeliest.begin : step.corrections.begin;
+      apply<Log>({first_term, step.corrections.end}, totals);
+    }
     for (int link = step.links.begin; link < step.links.end; ++link) {
       each([&](int v) {
         totals[v] = Log ? totals[v] + child(link, v) : totals[v] * child(link, v);
       });
     }
-    for (int f = step.factors.begin + step.likeliest.size(); f < step.factors.end; ++f) {
+    for (int f = step.factors.begin + (by_terms ? step.likeliest.size() : 0); f < step.factors.end;
+         ++f) {
       const Factor factor = program.factors[f];
       const Code* codes = batch.codes + Index{factor.column} * kBatchRows + first;
       const double* distribution =
@@ -129,7 +127,7 @@ struct Ascent {
   TREESKETCH_INLINE void add_up(const Step& step, Part part, Values& totals) const {
     const Range links = step.links;
     const auto share = [&, offset = step.first_share - links.begin](int link, int v) {
-      return at(batch.shares, offset + link, v);
+      return at(batch.flows, offset + link, v);
     };
     if (links.size() == 2) {  // Most sums of a learned network, whose parts fit in registers.
       each([&](int v) {
@@ -206,7 +204,7 @@ void evaluate_gaussians<simd::kLevel>(const Program& program, const Batch& batch
 template <>
 void ascend<simd::kLevel>(const Program& program, const Batch& batch, Range steps,
                           bool keep_shares) {
-  if (batch.rows <= kLanes && !batch.shares) return Ascent<1, false>{program, batch, 0}.run(steps);
+  if (batch.rows <= kLanes && !batch.flows) return Ascent<1, false>{program, batch, 0}.run(steps);
   for (int first = 0; first < kBatchRows; first += kManyVectors * kLanes) {
     keep_shares ? Ascent<kManyVectors, true>{program, batch, first}.run(steps)
                 : Ascent<kManyVectors, false>{program, batch, first}.run(steps);

@@ -14,10 +14,9 @@ struct Statistics {
 
 // Two ways to fill the categorical holes of some rows.
 struct Fills {
-  Codes modes;                    // each hole's own likeliest category
-  Codes of_one_path;              // from the likeliest child of each sum, so they fit together
-  std::vector<double> chances;    // of each mode, by column and then row; 1 for a known cell
-  std::vector<double> log_probs;  // of the rows as they came
+  Codes modes;                 // each hole's own likeliest category
+  Codes of_one_path;           // from the likeliest child of each sum, so they fit together
+  std::vector<double> doubts;  // the chance that each mode is wrong, by column and then row
 };
 
 enum class Choice : std::uint8_t { draw, likeliest };
@@ -55,7 +54,8 @@ class CompiledSpn {
   // The table's real columns, with each hole at its conditional mean.
   void real_means(const Table& table, double* means) const;
 
-  Fills fills(const Table& table) const;
+  // Only the holes of `columns` are filled.
+  Fills fills(const Table& table, std::span<const int> columns) const;
 
   // Draws a path for each row, and fills the holes from its leaves. The real columns go to `reals`.
   Codes complete(const Table& table, std::uint64_t seed, Choice leaves, double* reals) const;

@@ -14,8 +14,6 @@ constexpr int kNone = -1;
 // A value stays linear if it cannot fall below 2^-kLinearDepth without being zero.
 constexpr int kLinearDepth = 960;
 constexpr int kUnbounded = kLinearDepth + 1;
-// The shares of one segment take 512 bytes each, and should stay in the second cache.
-constexpr int kSegmentShares = 256;
 // A probability is found as 1 minus the others only if it is at least this, and so keeps its
 // digits.
 constexpr double kLeastImplied = 1e-4;
@@ -74,8 +72,7 @@ class Compiler {
     }
     step_for(0, Scale::log);
     out_.weights.resize(out_.links.size());
-    cut_segments();
-    assign_slots();
+    schedule(out_);
     return std::move(out_);
   }
 
@@ -240,48 +237,6 @@ class Compiler {
       }
     }
     step.corrections.end = end_of(terms);
-  }
-
-  void cut_segments() {
-    out_.segments = {0, out_.gaussian_count};
-    int shares = 0;
-    for (int s = out_.gaussian_count; s < end_of(out_.steps); ++s) {
-      Step& step = out_.steps[s];
-      if (step.kind != Step::Kind::sum) continue;
-      if (shares >= kSegmentShares) {
-        out_.segments.push_back(s);
-        shares = 0;
-      }
-      step.first_share = shares;
-      shares += step.links.size();
-      out_.share_count = std::max(out_.share_count, shares);
-    }
-    out_.segments.push_back(end_of(out_.steps));
-  }
-
-  // Reusing the slots of values that are no longer needed keeps a batch within the fastest cache.
-  // A value that a later segment reads keeps its slot, so that segment can be run again.
-  void assign_slots() {
-    std::vector<Step>& steps = out_.steps;
-    const int first_link = out_.gaussian_count > 0 ? steps[out_.gaussian_count - 1].links.end : 0;
-    std::vector<int> readers(steps.size());
-    for (int link = first_link; link < end_of(out_.links); ++link) ++readers[out_.links[link]];
-    out_.link_slots.resize(out_.links.size());
-    std::vector<int> free_slots;
-    auto segment = out_.segments.begin();
-    for (int s = 0; s < end_of(steps); ++s) {
-      while (s >= segment[1]) ++segment;
-      Step& step = steps[s];
-      // No other step may write over the root.
-      if (free_slots.empty() || s + 1 == end_of(steps)) free_slots.push_back(out_.slot_count++);
-      step.slot = free_slots.back();
-      free_slots.pop_back();
-      for (int link = std::max(step.links.begin, first_link); link < step.links.end; ++link) {
-        const int child = out_.links[link];
-        out_.link_slots[link] = steps[child].slot;
-        if (child >= *segment && --readers[child] == 0) free_slots.push_back(steps[child].slot);
-      }
-    }
   }
 
   const Network& network_;

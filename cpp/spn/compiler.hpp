@@ -26,9 +26,11 @@ struct Compiled {
   std::vector<Step> steps;
   int gaussian_count = 0;
   int slot_count = 0;
-  // Where each segment of the steps starts, then where the last ends. The Gaussians are the first.
-  std::vector<int> segments;
-  int share_count = 0;                      // the most that any segment has
+  int flow_slot_count = 0;
+  std::vector<Segment> segments;  // The Gaussians are the first.
+  std::vector<LeafRun> leaf_runs;
+  std::vector<Source> sources;
+  std::vector<int> link_flow_slots;
   std::vector<double> least_probabilities;  // per column, over all of its leaves
   std::vector<std::uint8_t> first_is_implied;
   std::vector<int> links;
@@ -41,5 +43,8 @@ struct Compiled {
 };
 
 Compiled compile(const Network& network, const Layout& layout);
+
+// The compiler's last stage: cuts the steps into segments, and gives values and flows their slots.
+void schedule(Compiled& compiled);
 
 }  // namespace treesketch::spn

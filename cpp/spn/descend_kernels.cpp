@@ -86,7 +86,7 @@ void add_category_counts(const Program& program, const Step& step, const Batch& 
       const Code code = batch.codes[Index{factor.column} * kBatchRows + row];
       if (code < factor.size) {
         statistics[factor.first_parameter + code] +=
-            batch.flows[Index{step.slot} * kBatchRows + row];
+            batch.flows[Index{step.flow_slot} * kBatchRows + row];
       }
     }
   }
@@ -104,15 +104,15 @@ TREESKETCH_INLINE Column without_leaf(const Column& flow, const double* distribu
 }
 
 // Passes the flows of some steps to their children, and with `Prune` drops negligible ones. It
-// shows each step's flow to visit_step(step number, flow), and each sum's to visit_link(parameter,
-// flow).
+// calls visit_step(step) for each product and Gaussian, and visit_link(parameter, flow) for what is
+// kept.
 template <bool Prune, class VisitStep, class VisitLink>
 TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, Range steps,
                                VisitStep visit_step, VisitLink visit_link) {
   const auto pass = [&](int link, const Column& flow, Word rows) {
     Word& reached = batch.reached[program.links[link]];
-    double* out = batch.flows + Index{program.link_slots[link]} * kBatchRows;
-    if (__builtin_expect(reached == 0, 1)) {
+    double* out = batch.flows + Index{program.link_flow_slots[link]} * kBatchRows;
+    if (reached == 0) {
       flow.store(out);
     } else {
       (flow + Column::at(out)).store(out);
@@ -124,14 +124,20 @@ TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, Range
     if (reached == 0) continue;
     const Step& step = program.steps[s];
     const Range links = step.links;
-    const Column flow = column_at(batch.flows, step.slot);
     if (step.kind != Step::Kind::sum) {
-      visit_step(s, flow);
+      visit_step(s);
       if (step.kind == Step::Kind::gaussian) continue;
-      for (int link = links.begin; link < links.end; ++link) pass(link, flow, reached);
+      for (int link = links.begin; link < links.end; ++link) {
+        if (program.link_flow_slots[link] == step.flow_slot) {
+          batch.reached[program.links[link]] = reached;
+        } else {
+          pass(link, column_at(batch.flows, step.flow_slot), reached);
+        }
+      }
       continue;
     }
-    const double* shares = batch.shares + Index{step.first_share} * kBatchRows;
+    const Column flow = column_at(batch.flows, step.flow_slot);
+    const double* shares = batch.flows + Index{step.first_share} * kBatchRows;
     for (int link = links.begin; link < links.end; ++link, shares += kBatchRows) {
       const Column part = flow * Column::at(shares);
       if constexpr (!Prune) {
@@ -144,32 +150,33 @@ TREESKETCH_INLINE void descend(const Program& program, const Batch& batch, Range
   }
 }
 
-// The program and batch are copies, which no store can alias, so their pointers stay in registers.
-template <Mixed Which>
-[[gnu::flatten]] void mix_leaves(const Program program, const Batch batch, Range steps,
-                                 double* distributions) {
-  const auto add = [&](const Factor& factor, int first, const Column& weight) {
-    double* out = distributions + Index{program.first_category[factor.column] + first} * kBatchRows;
-    const double* probabilities = program.parameters + factor.first_parameter;
-    for (int category = first; category < factor.size; ++category, out += kBatchRows) {
-      (Column::at(out) + weight * probabilities[category]).store(out);
+// Adds up a column's leaves in registers, since stores are what limits this pass.
+TREESKETCH_INLINE void mix_by_flows(const Program& program, const Batch& batch, const LeafRun& run,
+                                    double* out) {
+  for (Index category = program.first_is_implied[run.column]; category < run.size; ++category) {
+    Column total = column_at(out, category);
+    for (int i = run.sources.begin; i < run.sources.end; ++i) {
+      const Source source = program.sources[i];
+      const double probability = program.parameters[source.first_parameter + category];
+      total = total + column_at(batch.flows, source.flow_slot) * probability;
     }
-  };
-  const auto visit_step = [&](int s, const Column& flow) {
-    const Range factors = program.steps[s].factors;
-    const Word reached = batch.reached[s];
-    for (int f = factors.begin; f < factors.end && Which != Mixed::none; ++f) {
-      const Factor factor = program.factors[f];
-      if (Which == Mixed::left_out) {
-        add(factor, 0,
-            without_leaf(flow, program.parameters + factor.first_parameter, factor.size,
-                         batch.codes + Index{factor.column} * kBatchRows));
-      } else if ((reached & ~batch.masks[factor.column]) != 0) {
-        add(factor, program.first_is_implied[factor.column], flow);
-      }
+    total.store(out + category * kBatchRows);
+  }
+}
+
+TREESKETCH_INLINE void mix_left_out(const Program& program, const Batch& batch, const LeafRun& run,
+                                    double* out) {
+  const Code* codes = batch.codes + Index{run.column} * kBatchRows;
+  for (int i = run.sources.begin; i < run.sources.end; ++i) {
+    const Source source = program.sources[i];
+    const double* probabilities = program.parameters + source.first_parameter;
+    const Column weight =
+        without_leaf(column_at(batch.flows, source.flow_slot), probabilities, run.size, codes);
+    for (Index category = 0; category < run.size; ++category) {
+      (column_at(out, category) + weight * probabilities[category])
+          .store(out + category * kBatchRows);
     }
-  };
-  descend<false>(program, batch, steps, visit_step, [](int, const Column&) {});
+  }
 }
 
 }  // namespace
@@ -178,8 +185,9 @@ template <>
 [[gnu::flatten]] void add_statistics<simd::kLevel>(const Program& program, const Batch& batch,
                                                    Range steps, double* statistics,
                                                    double* masses) {
-  const auto visit_step = [&](int s, const Column& flow) {
+  const auto visit_step = [&](int s) {
     const Step& step = program.steps[s];
+    const Column flow = column_at(batch.flows, step.flow_slot);
     if (step.kind == Step::Kind::gaussian) {
       add_gaussian_moments(program, step, batch, flow, statistics, masses[s]);
     } else if (step.factors.size() > 0) {
@@ -191,12 +199,21 @@ template <>
 }
 
 template <>
-void add_leaf_distributions<simd::kLevel>(const Program& program, const Batch& batch, Range steps,
-                                          Mixed mixed, double* distributions) {
+[[gnu::flatten]] void add_leaf_distributions<simd::kLevel>(Program program, Batch batch,
+                                                           Segment segment, Mixed mixed,
+                                                           double* distributions) {
   const simd::FlushDenormals flushing;
-  if (mixed == Mixed::none) mix_leaves<Mixed::none>(program, batch, steps, distributions);
-  if (mixed == Mixed::holes) mix_leaves<Mixed::holes>(program, batch, steps, distributions);
-  if (mixed == Mixed::left_out) mix_leaves<Mixed::left_out>(program, batch, steps, distributions);
+  descend<false>(program, batch, segment.steps, [](int) {}, [](int, const Column&) {});
+  const Word live = ~Word{0} >> (kBatchRows - batch.rows);
+  for (int r = segment.leaf_runs.begin; r < segment.leaf_runs.end && mixed != Mixed::none; ++r) {
+    const LeafRun run = program.leaf_runs[r];
+    double* out = distributions + Index{program.first_category[run.column]} * kBatchRows;
+    if (mixed == Mixed::left_out) {
+      mix_left_out(program, batch, run, out);
+    } else if (batch.masks[run.column] != live) {
+      mix_by_flows(program, batch, run, out);
+    }
+  }
 }
 
 }  // namespace treesketch::spn

@@ -38,6 +38,24 @@ struct Factor {
   int first_parameter;
 };
 
+// A categorical leaf, and where to find the flow of the product that holds it.
+struct Source {
+  int flow_slot;
+  int first_parameter;
+};
+
+// The leaves that one column has in one segment.
+struct LeafRun {
+  int column;
+  int size;
+  Range sources;
+};
+
+struct Segment {
+  Range steps;
+  Range leaf_runs;
+};
+
 // How a step reads its children and writes its value.
 enum class Scale : std::uint8_t { linear, linear_to_log, log };
 
@@ -47,9 +65,10 @@ struct Step {
   enum class Kind : std::uint8_t { sum, product, gaussian } kind;
   Scale scale;
   int node;
-  int slot;  // in Batch::values; it is used again once the step's parents have read it
+  int slot;       // in Batch::values; it is used again once the step's parents have read it
+  int flow_slot;  // in Batch::flows
   int first_parameter;
-  int first_share;    // of a sum, in Batch::shares
+  int first_share;    // of a sum, in Batch::flows
   Range links;        // child steps, or a Gaussian's real columns
   Range factors;      // the masked ones, then those that are looked up
   Range likeliest;    // one term per masked factor, on the rows that observe it
@@ -63,10 +82,13 @@ struct Program {
   int step_count;
   int gaussian_count;
   const int* links;
-  const int* link_slots;  // beside `links`
-  const double* weights;  // beside `links`, on the sum's scale
+  const int* link_slots;       // beside `links`
+  const int* link_flow_slots;  // beside `links`
+  const double* weights;       // beside `links`, on the sum's scale
   const Term* terms;
   const Factor* factors;
+  const LeafRun* leaf_runs;
+  const Source* sources;
   const double* parameters;
   const double* log_parameters;  // of the looked-up factors of log steps
   const double* whiteners;
@@ -82,9 +104,11 @@ struct Batch {
   double* reals;  // per real column, with zero for a missing cell
   Word* missing_reals;
   double* values;  // per slot
-  double* shares;  // per link of a sum in one segment: the child's part of the sum's value
-  double* flows;   // per slot: the chance, given the row, that it passed through
-  Word* reached;   // per step: the rows whose flow counts
+  // A step's flow is the chance, given the row, that the row passed through it. The first slots
+  // hold the shares of one segment's sums, until the children's flows are written over them. Null
+  // if there is no downward pass.
+  double* flows;
+  Word* reached;  // per step: the rows whose flow counts
 };
 
 // Fills in the codes of the joint variables, which follow the table's own columns. Joint variable i
@@ -118,9 +142,10 @@ enum class Mixed : std::uint8_t {
   left_out,  // all, by their flows divided by their values
 };
 
-// Adds weight times probability to distributions[category][row].
+// Adds weight times probability to distributions[category][row]. The program and batch are copies,
+// which no store can alias, so that their pointers stay in registers.
 template <Level>
-void add_leaf_distributions(const Program& program, const Batch& batch, Range steps, Mixed mixed,
+void add_leaf_distributions(Program program, Batch batch, Segment segment, Mixed mixed,
                             double* distributions);
 
 }  // namespace treesketch::spn

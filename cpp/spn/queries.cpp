@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "spn/router.hpp"
 
@@ -19,14 +20,14 @@ class LeafMixture {
   explicit LeafMixture(const CompiledSpn& circuit)
       : circuit_(circuit), sums_(Index{circuit.layout().first_category.back()} * kBatchRows) {}
 
-  // Runs both passes, and calls after_segment(steps) while each segment's shares are at hand.
+  // Runs both passes, and calls before_segment(steps) while each segment's shares are at hand.
   template <class Visit>
-  void run(Workspace& space, Mixed mixed, Visit after_segment) {
+  void run(Workspace& space, Mixed mixed, Visit before_segment) {
     std::fill_n(sums_.data(), sums_.size(), 0.0);
-    space.descend(nullptr, [&](Range steps) {
-      TREESKETCH_KERNEL(add_leaf_distributions)(circuit_.program(), space.batch(), steps, mixed,
+    space.descend(nullptr, [&](Segment segment) {
+      before_segment(segment.steps);
+      TREESKETCH_KERNEL(add_leaf_distributions)(circuit_.program(), space.batch(), segment, mixed,
                                                 sums_.data());
-      after_segment(steps);
     });
     for (int column = 0; column < std::ssize(circuit_.layout().sizes); ++column) {
       if (mixed == Mixed::holes && circuit_.program().first_is_implied[column]) imply_first(column);
@@ -70,7 +71,6 @@ void write_distributions(const CompiledSpn& circuit, const Table& table,
   for_each_batch(circuit, table, Workspace::Passes::both, [&](Workspace& space, int worker) {
     std::optional<LeafMixture>& slot = mixtures[worker];
     LeafMixture& mixture = slot ? *slot : slot.emplace(circuit);
-    space.unpack_codes(table);
     space.ascend();
     mixture.run(space, mixed, [](Range) {});
     const Batch& batch = space.batch();
@@ -118,35 +118,37 @@ void CompiledSpn::leave_one_out(const Table& table, std::span<const int> columns
   }
 }
 
-Fills CompiledSpn::fills(const Table& table) const {
+Fills CompiledSpn::fills(const Table& table, std::span<const int> columns) const {
   Fills fills{Codes(layout_.sizes, table.rows()), Codes(layout_.sizes, table.rows()),
-              std::vector<double>(layout_.sizes.size() * table.rows(), 1),
-              std::vector<double>(table.rows())};
+              std::vector<double>(layout_.sizes.size() * table.rows())};
+  std::vector<int> others(layout_.sizes.size());
+  std::iota(others.begin(), others.end(), 0);
+  for (const int column : columns) others.at(column) = -1;
+  std::erase(others, -1);
   std::vector<std::optional<LeafMixture>> mixtures(thread_count());
   std::vector<std::optional<Router>> routers(thread_count());
   for_each_batch(*this, table, Workspace::Passes::both, [&](Workspace& space, int worker) {
     LeafMixture& mixture = mixtures[worker] ? *mixtures[worker] : mixtures[worker].emplace(*this);
     Router& router = routers[worker] ? *routers[worker] : routers[worker].emplace(program_);
     const Batch& batch = space.batch();
-    space.unpack_codes(table);
+    for (const int column : others) {
+      space.pack_codes(column, fills.of_one_path);
+      space.pack_codes(column, fills.modes);
+    }
     space.ascend();
     router.start(space, 0, Choice::likeliest, nullptr);
     mixture.run(space, Mixed::holes, [&](Range steps) { router.advance_to(steps.begin); });
     router.advance_to(0);
     router.fill_categories(Choice::likeliest);
-    space.pack_codes(fills.of_one_path);
-    for (int column = 0; column < table.codes.columns(); ++column) {
+    for (const int column : columns) {
+      space.pack_codes(column, fills.of_one_path);
       for_each_row(space.live_rows() & ~batch.masks[column], [&](int row) {
         const double* own = mixture.of(column) + row;
-        const int mode = likeliest_of(own, layout_.sizes[column], kBatchRows);
+        const Index mode = likeliest_of(own, layout_.sizes[column], kBatchRows);
         batch.codes[Index{column} * kBatchRows + row] = mode;
-        fills.chances[column * table.rows() + space.first_row() + row] =
-            own[Index{mode} * kBatchRows];
+        fills.doubts[column * table.rows() + space.first_row() + row] = 1 - own[mode * kBatchRows];
       });
-    }
-    space.pack_codes(fills.modes);
-    for (int row = 0; row < batch.rows; ++row) {
-      fills.log_probs[space.first_row() + row] = space.log_prob(row);
+      space.pack_codes(column, fills.modes);
     }
   });
   return fills;
@@ -159,8 +161,8 @@ void CompiledSpn::real_means(const Table& table, double* means) const {
       return means[column * table.rows() + space.first_row() + row];
     };
     space.ascend();
-    space.descend(nullptr, [&](Range steps) {
-      TREESKETCH_KERNEL(add_leaf_distributions)(program_, batch, steps, Mixed::none, nullptr);
+    space.descend(nullptr, [&](Segment segment) {
+      TREESKETCH_KERNEL(add_leaf_distributions)(program_, batch, segment, Mixed::none, nullptr);
     });
     const Word possible = space.possible_rows();
     for (Index column = 0; column < table.real_columns; ++column) {

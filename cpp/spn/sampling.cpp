@@ -77,10 +77,11 @@ Codes CompiledSpn::complete(const Table& table, std::uint64_t seed, Choice leave
   const bool repeats = table.rows() > kBatchRows && has_equal_rows(table);
   const auto weights = repeats ? weights_given_first_row(*this, table) : std::vector<double>();
   for_each_routed_batch(*this, table, seed, weights, [&](Workspace& space, const Router& router) {
-    space.unpack_codes(table);
     router.fill_categories(leaves);
     router.fill_reals(leaves);
-    space.pack_codes(completed);
+    for (int column = 0; column < completed.columns(); ++column) {
+      if (layout_.sizes[column] > 1) space.pack_codes(column, completed);
+    }
     const Batch& batch = space.batch();
     for (Index column = 0; column < table.real_columns; ++column) {
       std::copy_n(batch.reals + column * kBatchRows, batch.rows,

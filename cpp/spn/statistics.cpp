@@ -88,8 +88,8 @@ Statistics CompiledSpn::statistics(const Table& table, const double* weights) co
     for (Index b = part * part_batches; b < lesser(batches, (part + 1) * part_batches); ++b) {
       Workspace& space = spaces.load(worker, table, b);
       space.ascend();
-      space.descend(weights, [&](Range steps) {
-        TREESKETCH_KERNEL(add_statistics)(program_, space.batch(), steps, moments, masses);
+      space.descend(weights, [&](Segment segment) {
+        TREESKETCH_KERNEL(add_statistics)(program_, space.batch(), segment.steps, moments, masses);
       });
       add_partly_observed_moments(program_, space, moments, masses);
       for (int row = 0; row < space.batch().rows; ++row) {

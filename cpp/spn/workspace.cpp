@@ -9,16 +9,13 @@ Workspace::Workspace(const CompiledSpn& circuit, Passes passes)
     : circuit_(circuit),
       masks_(circuit.layout().first_mask.back()),
       missing_reals_(circuit.layout().real_columns),
+      codes_(std::ssize(circuit.layout().sizes) * kBatchRows),
       reals_(Index{circuit.layout().real_columns} * kBatchRows),
       values_(Index{circuit.compiled().slot_count} * kBatchRows),
       gaussians_(circuit.gaussians()) {
   if (passes == Passes::both) {
     reached_ = Buffer<Word>(circuit.program().step_count);
-    shares_ = Buffer<double>(Index{1 + circuit.compiled().share_count} * kBatchRows);
-    flows_ = Buffer<double>(values_.size());
-  }
-  if (passes == Passes::both || circuit.layout().looks_up_codes) {
-    codes_ = Buffer<Code>(std::ssize(circuit.layout().sizes) * kBatchRows);
+    flows_ = Buffer<double>(Index{circuit.compiled().flow_slot_count} * kBatchRows);
   }
   batch_ = {.rows = 0,
             .any_missing = false,
@@ -27,7 +24,6 @@ Workspace::Workspace(const CompiledSpn& circuit, Passes passes)
             .reals = reals_.data(),
             .missing_reals = missing_reals_.data(),
             .values = values_.data(),
-            .shares = shares_.data(),
             .flows = flows_.data(),
             .reached = reached_.data()};
 }
@@ -38,7 +34,7 @@ void Workspace::load(const Table& table, Index index) {
   informative_ = 0;
   load_masks(table.codes.view(), index);
   load_reals(table);
-  if (circuit_.layout().looks_up_codes) unpack_codes(table);
+  if (batch_.flows || batch_.any_missing || circuit_.layout().looks_up_codes) unpack_codes(table);
   const Ragged<int>& joints = circuit_.joints();
   TREESKETCH_KERNEL(join_codes)(joints.starts.data(), joints.values.data(), joints.size(),
                                 table.codes.view(), batch_);
@@ -88,11 +84,8 @@ void Workspace::unpack_codes(const Table& table) {
   }
 }
 
-void Workspace::pack_codes(Codes& codes) const {
-  for (int column = 0; column < codes.columns(); ++column) {
-    if (codes.sizes()[column] == 1) continue;
-    codes.pack(column, first_row_, batch_.rows, &codes_[Index{column} * kBatchRows]);
-  }
+void Workspace::pack_codes(int column, Codes& codes) const {
+  codes.pack(column, first_row_, batch_.rows, &codes_[Index{column} * kBatchRows]);
 }
 
 void Workspace::ascend() {
@@ -106,12 +99,7 @@ void Workspace::ascend() {
   segment_ = last_segment();
   const Range last = steps_of(segment_);
   TREESKETCH_KERNEL(spn::ascend)(program, batch_, {program.gaussian_count, last.begin}, false);
-  TREESKETCH_KERNEL(spn::ascend)(program, batch_, last, batch_.shares != nullptr);
-}
-
-Range Workspace::steps_of(int segment) const {
-  const std::vector<int>& starts = circuit_.compiled().segments;
-  return {starts[segment], starts[segment + 1]};
+  TREESKETCH_KERNEL(spn::ascend)(program, batch_, last, batch_.flows != nullptr);
 }
 
 bool Workspace::is_reached(Range steps) const {
@@ -129,12 +117,12 @@ const double* Workspace::shares_of(int step) {
   int segment = segment_;
   while (step < steps_of(segment).begin) --segment;
   keep_shares(segment);
-  return &shares_[Index{circuit_.program().steps[step].first_share} * kBatchRows];
+  return &flows_[Index{circuit_.program().steps[step].first_share} * kBatchRows];
 }
 
 void Workspace::start_flows(const double* weights) {
   const int root = circuit_.program().step_count - 1;
-  double* flows = &flows_[Index{circuit_.program().steps[root].slot} * kBatchRows];
+  double* flows = &flows_[Index{circuit_.program().steps[root].flow_slot} * kBatchRows];
   std::fill_n(reached_.data(), root + 1, 0);
   std::fill_n(flows, kBatchRows, 0);
   for_each_row(possible_rows(), [&](int row) {

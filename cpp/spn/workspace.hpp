@@ -16,19 +16,18 @@ class Workspace {
 
   // Takes in the batch that starts at row 64 * index.
   void load(const Table& table, Index index);
-  void unpack_codes(const Table& table);
-  void pack_codes(Codes& codes) const;
+  void pack_codes(int column, Codes& codes) const;
   // Computes every step's value.
   void ascend();
   // Starts each possible row at the root with its weight, or with 1 if the weights are null, and
-  // calls pass_on(steps) for each segment that any flow reaches, from the top.
+  // calls pass_on(segment) for each segment that any flow reaches, from the top.
   template <class PassOn>
   void descend(const double* weights, PassOn pass_on) {
     start_flows(weights);
     for (int segment = last_segment(); segment >= 0; --segment) {
       if (!is_reached(steps_of(segment))) continue;
       if (segment > 0) keep_shares(segment);
-      pass_on(steps_of(segment));
+      pass_on(circuit_.compiled().segments[segment]);
     }
   }
   // A sum's shares, kBatchRows for each child. Sums must be asked for from the top down.
@@ -48,14 +47,15 @@ class Workspace {
   double log_prob(int row) const;
   Word possible_rows() const;
   double flow(int step, int row) const {
-    return flows_[Index{circuit_.program().steps[step].slot} * kBatchRows + row];
+    return flows_[Index{circuit_.program().steps[step].flow_slot} * kBatchRows + row];
   }
 
  private:
   void load_masks(const CodesView& codes, Index word);
+  void unpack_codes(const Table& table);
   void load_reals(const Table& table);
-  int last_segment() const { return static_cast<int>(circuit_.compiled().segments.size()) - 2; }
-  Range steps_of(int segment) const;
+  int last_segment() const { return static_cast<int>(circuit_.compiled().segments.size()) - 1; }
+  Range steps_of(int segment) const { return circuit_.compiled().segments[segment].steps; }
   bool is_reached(Range steps) const;
   void keep_shares(int segment);
   void start_flows(const double* weights);
@@ -63,7 +63,7 @@ class Workspace {
   const CompiledSpn& circuit_;
   Buffer<Word> masks_, missing_reals_, reached_;
   Buffer<Code> codes_;
-  Buffer<double> reals_, values_, shares_, flows_;
+  Buffer<double> reals_, values_, flows_;
   std::vector<ConditionedGaussian> gaussians_;
   Batch batch_{};
   int segment_ = 0;  // the one whose shares are at hand

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch._util.ragged import Array, Floats, Ints
-from treesketch.spn.network import Kind, Network, join_gaussians, real_lines, split_gaussians
+from treesketch.spn.network import Kind, Network, join_gaussians, reals_of, split_gaussians
 from treesketch.spn.smoothing import Smoothing
 from treesketch.table import Dataset, Rows
 
@@ -32,7 +32,7 @@ class Fitted(NamedTuple):
 def expectations(network: Network, sizes: Ints, rows: Rows) -> tuple[Array, ...]:
     """The E-step on one block: moments, Gaussians' masses and the log likelihood, which all add."""
     circuit = network.compile(sizes)
-    moments, masses, score = circuit.statistics(rows.codes, real_lines(rows), rows.weights)
+    moments, masses, score = circuit.statistics(rows.codes, reals_of(rows), rows.weights)
     return moments, masses, np.array(score)
 
 

@@ -8,16 +8,17 @@ import numpy as np
 
 from treesketch import _core
 from treesketch._util.ragged import Array, Floats, Ints
-from treesketch.spn.network import real_lines
+from treesketch.spn.network import reals_of
 from treesketch.table import Rows
 
 Scorer = Callable[[Rows], Floats]
 
 _BLOCK_CELLS = 2**22
-# Modes clash if they make the row this much less likely, in nats, than it could easily be. A lower
-# margin refills more rows, which costs time.
-_CLASH = 2.0
-_MOST_ROUNDS = 4
+# Modes clash if they make the row this much less likely, in nats, than the modes along one path
+# do. Harmless differences add up over many holes, so each expected error widens the margin. A
+# narrower one refills more rows, which costs time and accuracy.
+_CLASH, _CLASH_PER_ERROR = 2.0, 0.25
+_MOST_ROUNDS = 8
 _MODE_PATHS = 1024
 _MOST_MODE_STEPS = 32
 
@@ -25,12 +26,11 @@ _MOST_MODE_STEPS = 32
 def fill(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, columns: Ints) -> Rows:
     """The rows with the holes of the categorical `columns` filled."""
     sizes, codes = rows.codes.sizes, rows.codes.unpack()
-    is_wanted = np.isin(np.arange(len(sizes)), columns)[:, None]
-    open_rows = np.flatnonzero((is_wanted & (codes == sizes[:, None])).any(axis=0))
+    open_rows = np.flatnonzero((codes[columns] == sizes[columns, None]).any(axis=0))
     step = max(512, _BLOCK_CELLS // len(sizes))
     for start in range(0, len(open_rows), step):
         block = open_rows[start : start + step]
-        codes[:, block] = _filled_codes(circuit, score, rows.take(block), is_wanted)
+        codes[:, block] = _filled_codes(circuit, score, rows.take(block), columns)
     return with_codes(rows, codes)
 
 
@@ -43,12 +43,12 @@ def most_probable(circuit: _core.CompiledSpn, score: Scorer, row: Rows) -> Rows:
     holes = np.flatnonzero(row.codes.unpack()[:, 0] == sizes)
     starts = Rows.joined([row, fill(circuit, score, row, holes)])
     starts = starts.take(np.arange(_MODE_PATHS) // (_MODE_PATHS - 1))
-    codes, reals = circuit.complete(starts.codes, real_lines(starts), 0, True)
+    codes, reals = circuit.complete(starts.codes, reals_of(starts), 0, True)
     candidates = Rows(codes, reals=None if row.reals is None else reals)
     best = candidates.take(score(candidates).argmax(keepdims=True))
     offsets = np.cumsum(sizes[holes]) - sizes[holes]
     for _ in range(_MOST_MODE_STEPS if len(holes) else 0):
-        chances = circuit.leave_one_out(best.codes, real_lines(best), holes)[0]
+        chances = circuit.leave_one_out(best.codes, reals_of(best), holes)[0]
         cells = best.codes.unpack()
         gains = chances / np.repeat(chances[offsets + cells[holes, 0]], sizes[holes])
         if not gains.max() > 1 + 1e-9:
@@ -64,7 +64,7 @@ def with_codes(rows: Rows, codes: Array) -> Rows:
     return rows._replace(codes=_core.Codes(rows.codes.sizes, codes))
 
 
-def _filled_codes(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, is_wanted: Array) -> Array:
+def _filled_codes(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, columns: Ints) -> Array:
     """Each hole takes its own mode, which is right most often, unless the modes clash.
 
     A row where they do keeps its surest modes, and fills the rest given those. After a few such
@@ -73,20 +73,17 @@ def _filled_codes(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, is_want
     sizes, result = rows.codes.sizes, rows.codes.unpack()
     pending = np.arange(rows.size)
     for round_number in range(1, _MOST_ROUNDS + 1):
-        known = rows.codes.unpack()
-        holes = is_wanted & (known == sizes[:, None])
-        modes, path, chances, log_probs = circuit.fills(rows.codes, real_lines(rows))
-        by_mode, by_path = (np.where(holes, codes.unpack(), known) for codes in (modes, path))
-        chances = np.where(holes, chances.reshape(holes.shape), 1)
-        mode_scores, path_scores = (score(with_codes(rows, codes)) for codes in (by_mode, by_path))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if_independent = log_probs + np.log(chances).sum(axis=0)
-        clash = mode_scores < np.maximum(path_scores, if_independent) - _CLASH
-        result[:, pending] = np.where(clash & (path_scores > mode_scores), by_path, by_mode)
+        *found, doubts = circuit.fills(rows.codes, reals_of(rows), columns)
+        doubts = doubts.reshape(len(sizes), -1)
+        mode_scores, path_scores = (score(rows._replace(codes=codes)) for codes in found)
+        clash = mode_scores < path_scores - _CLASH - _CLASH_PER_ERROR * doubts.sum(axis=0)
+        by_mode, by_path = (codes.unpack() for codes in found)
+        result[:, pending] = np.where(clash, by_path, by_mode)
         if round_number == _MOST_ROUNDS or not clash.any():
             break
-        surest = _surest(np.where(holes, 1 - chances, np.inf)[:, clash])
-        kept = np.where(surest, by_mode[:, clash], known[:, clash])
+        known = rows.codes.unpack()[:, clash]
+        surest = _surest(np.where(by_mode[:, clash] != known, doubts[:, clash], np.inf))
+        kept = np.where(surest, by_mode[:, clash], known)
         rows, pending = with_codes(rows.take(np.flatnonzero(clash)), kept), pending[clash]
     return result
 

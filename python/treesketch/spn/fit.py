@@ -15,7 +15,7 @@ from treesketch.model.candidate import Candidate
 from treesketch.model.fitting import FitInput, fitting
 from treesketch.spn.em import Fitted, run_em, unfitted
 from treesketch.spn.model import SPN
-from treesketch.spn.network import Network, mixture_of, real_lines
+from treesketch.spn.network import Network, mixture_of, reals_of
 from treesketch.spn.reading import check_label_order, fitting_structure, with_leaf_kinds
 from treesketch.spn.smoothing import variance_floors, with_margins_of
 from treesketch.spn.start import Starter
@@ -251,7 +251,7 @@ def _unweighted_sample(dataset: Dataset, most: int, generator: np.random.Generat
 
 
 def _check_reals(dataset: Dataset, rows: Rows) -> None:
-    for position, cells in zip(dataset.schema.encoder.real_columns, real_lines(rows), strict=True):
+    for position, cells in zip(dataset.schema.encoder.real_columns, reals_of(rows), strict=True):
         largest = np.nanmax(np.abs(cells), initial=0)
         if largest > _LARGEST_REAL or 0 < largest < 1 / _LARGEST_REAL:
             raise ValueError(

@@ -14,7 +14,7 @@ from treesketch._util.ragged import Floats, Ints
 from treesketch.model import Model
 from treesketch.model.report import Report
 from treesketch.spn.filling import fill, most_probable
-from treesketch.spn.network import Network, mixture_of, real_lines
+from treesketch.spn.network import Network, mixture_of, reals_of
 from treesketch.spn.nodes import Leaf, Node
 from treesketch.spn.signature import leaf_names, read_signature, write_signature
 from treesketch.spn.state import check_parameters, read_structure, structure_state
@@ -126,16 +126,16 @@ class SPN(Model, kind="spn"):
 
     def _log_prob(self, rows: Rows) -> Floats:
         circuit = self._circuit if rows.codes.any_missing else self._complete_row_circuit
-        return circuit.log_prob(rows.codes, real_lines(rows)) - self._log_mass
+        return circuit.log_prob(rows.codes, reals_of(rows)) - self._log_mass
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        return self._circuit.posteriors(rows.codes, real_lines(rows), columns)
+        return self._circuit.posteriors(rows.codes, reals_of(rows), columns)
 
     def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
-        return self._circuit.leave_one_out(rows.codes, real_lines(rows), columns)
+        return self._circuit.leave_one_out(rows.codes, reals_of(rows), columns)
 
     def _real_summary(self, rows: Rows, columns: Ints, statistic: str, q: float = 0.5) -> Floats:
-        reals = real_lines(rows)
+        reals = reals_of(rows)
         places = np.searchsorted(self._schema.encoder.real_columns, columns)
         if statistic == "mean" and len(columns) == 1:
             reals = reals.copy()
@@ -145,7 +145,7 @@ class SPN(Model, kind="spn"):
         return self._circuit.summarise_reals(rows.codes, reals, columns, summary, q)
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        codes, reals = self._circuit.complete(rows.codes, real_lines(rows), seed, False)
+        codes, reals = self._circuit.complete(rows.codes, reals_of(rows), seed, False)
         return Rows(codes, reals=None if rows.reals is None else reals)
 
     def _fill(self, rows: Rows, columns: Ints) -> Rows:

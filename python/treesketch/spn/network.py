@@ -258,16 +258,19 @@ def mixture_of(networks: Sequence[Network], weights: Floats) -> Network:
     )
 
 
-def real_lines(rows: Rows) -> Floats:
+def reals_of(rows: Rows) -> Floats:
     """The real columns as the core takes them, even if there are none."""
     return np.empty((0, rows.size)) if rows.reals is None else rows.reals
+
+
+real_lines = reals_of
 
 
 def cells_of(rows: Rows, sizes: Ints) -> Floats:
     """A (variables, rows) array of codes and real values, with NaN where missing."""
     cells = rows.codes.unpack().astype(np.float64)
     cells[cells == sizes[:, None]] = np.nan
-    cells[sizes == REAL] = real_lines(rows)
+    cells[sizes == REAL] = reals_of(rows)
     return cells
 
 

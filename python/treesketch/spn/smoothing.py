@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treesketch._util.ragged import Floats, Ints
-from treesketch.spn.network import Kind, Network, real_lines
+from treesketch.spn.network import Kind, Network, reals_of
 from treesketch.table import Rows
 
 #: Rows' worth of prior at each node, where the user names none.
@@ -42,7 +42,7 @@ def variance_floors(sizes: Ints, rows: Rows) -> Floats:
     rounding to the finest step between them. It ignores outliers.
     """
     floors = np.zeros(len(sizes))
-    for variable, cells in zip(np.flatnonzero(sizes == 0), real_lines(rows), strict=True):
+    for variable, cells in zip(np.flatnonzero(sizes == 0), reals_of(rows), strict=True):
         values = np.unique(cells[~np.isnan(cells)])
         if len(values) > 1:
             quarter = len(values) // 4

@@ -17,7 +17,7 @@ from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Floats, Ints, Ragged
 from treesketch.spn.clustering import RESTART_ORDER, RowCluster, by_distance
 from treesketch.spn.em import run_em, unfitted
-from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, real_lines
+from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, reals_of
 from treesketch.spn.nodes import members_of
 from treesketch.spn.smoothing import DEFAULT_ROWS, Smoothing, variance_floors
 from treesketch.table import InMemory, Rows, Schema
@@ -77,7 +77,7 @@ class Starter:
         for sums in _levels_to_revisit(structure):
             circuit = network.compile()
             seed = native_seed(self.generator)
-            routed = Ragged(*circuit.route(self.rows.codes, real_lines(self.rows), seed, sums))
+            routed = Ragged(*circuit.route(self.rows.codes, reals_of(self.rows), seed, sums))
             parameters = network.parameters.copy()
             for node, members in zip(sums.tolist(), routed.split(), strict=True):
                 if len(members):

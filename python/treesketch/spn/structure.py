@@ -10,7 +10,7 @@ import numpy as np
 from treesketch import _core
 from treesketch._util.ragged import Floats, Ints
 from treesketch.spn.em import Fitted, maximise, run_em
-from treesketch.spn.network import Kind, Network, real_lines
+from treesketch.spn.network import Kind, Network, reals_of
 from treesketch.spn.smoothing import Smoothing, estimated_rows
 from treesketch.table import Dataset, InMemory, Rows
 
@@ -45,7 +45,7 @@ def learn_tree(
 ) -> Draft:
     """A tree for unweighted rows, each node smoothed towards the slice of data above it."""
     kinds, (link_offsets, links), (parameter_offsets, estimates), masses, priors = _core.learn_spn(
-        rows.codes, real_lines(rows), sizes, ordered, min_rows, floors, seed
+        rows.codes, reals_of(rows), sizes, ordered, min_rows, floors, seed
     )
     tree = Network(kinds, np.diff(link_offsets), links, np.diff(parameter_offsets), estimates)
     moments = estimates * np.repeat(masses, tree.parameter_counts)
@@ -64,7 +64,7 @@ def refined(
 ) -> Fitted:
     """The tree after as much EM as its data calls for. `sample` is what it was learned from."""
     fitted, smoothing = draft
-    if not sample.codes.any_missing and not np.isnan(real_lines(sample)).any():
+    if not sample.codes.any_missing and not np.isnan(reals_of(sample)).any():
         # More passes would fit noise. The second mends clusters that cut through a Gaussian.
         has_reals = sample.reals is not None
         affordable = min(1, _MOST_WORK / (dataset.size * len(fitted.network.parameters)))
