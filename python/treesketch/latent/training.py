@@ -64,7 +64,7 @@ class Batches:
     """Training and held-out rows, compiled once for all runs with the same numbers of states."""
 
     def __init__(self, rows: Rows, held_out: Rows, generator: np.random.Generator) -> None:
-        self._rows, self.held_out = _shuffled(rows, generator), held_out
+        self._rows, self.held_out = shuffled(rows, generator), held_out
         self._compiled: dict[bytes, tuple[_core.Circuits, _core.Circuits, int]] = {}
 
     def compiled(
@@ -169,7 +169,7 @@ class Run:
         return shrinkage
 
 
-def _shuffled(rows: Rows, generator: np.random.Generator) -> Rows:
+def shuffled(rows: Rows, generator: np.random.Generator) -> Rows:
     """In random order, with heavy rows cut into light copies so that none dominates a batch."""
     if rows.weights is None:
         return rows.take(generator.permutation(rows.size))

@@ -32,7 +32,7 @@ _BUDGETS = (Budget(16, 4), Budget(64, 12))
 _MARGINS = (1.0, 1.4, 2.0, 3.0, 4.5)
 _FLOORS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6)
 # The gain, in standard errors, that it takes to leave the tree model.
-_CONFIDENCE = 1.8
+_CONFIDENCE = 2.5
 
 
 class Trial(NamedTuple):
