@@ -106,6 +106,34 @@ void encode_cells(const char* data, Index stride, const Alphabet& alphabet, Code
   }
 }
 
+// One tile of a number column.
+void encode_numbers(const Cells& cells, const Bins& bins, Codes& codes, int column, Index first_row,
+                    double* log_within, Strays& strays) {
+  const Index rows = lesser(kTileRows, codes.rows() - first_row);
+  const auto missing = static_cast<Code>(codes.sizes()[column]);
+  int pieces[kTileRows];
+  const auto infinite = bins.locate(cells, rows, pieces, log_within + first_row);
+  Code tile[kTileRows];
+  for (Index row = 0; row < rows; ++row) {
+    tile[row] = pieces[row] == Bins::kMissing ? missing : bins.cell(pieces[row]);
+  }
+  std::fill(tile + rows, tile + round_up(rows, 64), missing);
+  codes.pack(column, first_row, rows, tile);
+  if (!infinite) return;
+  const std::scoped_lock lock(strays.mutex);
+  strays.fractional.emplace(column, *infinite);
+}
+
+// Sets a cell of the first row, which must have had the code 0.
+void set_first_row(const CodesView& codes, int column, int code) {
+  if (code == kMissingCode) {
+    codes.missing(column)[0] = 1;
+    codes.note_missing(column);
+    return;
+  }
+  for (int bit = 0; bit < codes.bits(column); ++bit) codes.plane(column, bit)[0] = code >> bit & 1;
+}
+
 }  // namespace
 
 Alphabet::Alphabet(std::vector<Index> keys, std::vector<int> codes) {
@@ -137,18 +165,47 @@ inline int Alphabet::code(Index key) const {
 }
 
 Encoder::Encoder(std::vector<Alphabet> alphabets, std::vector<int> alphabet_of,
-                 std::vector<int> sizes)
+                 std::vector<int> sizes, std::vector<std::shared_ptr<Bins>> bins)
     : alphabets_(std::move(alphabets)),
       alphabet_of_(std::move(alphabet_of)),
-      sizes_(std::move(sizes)) {
+      sizes_(std::move(sizes)),
+      bins_(std::move(bins)) {
   for (std::size_t column = 0; column < sizes_.size(); ++column) {
-    if (alphabets_.at(alphabet_of_.at(column)).largest_code() >= sizes_[column]) {
-      throw std::invalid_argument("a code exceeds its column's size");
+    int largest = 0;
+    if (alphabet_of_.at(column) != kNoAlphabet) {
+      largest = alphabets_.at(alphabet_of_[column]).largest_code();
+    } else if (has_bins() && bins_.at(column)) {
+      largest = bins_[column]->largest_cell();
     }
+    if (largest >= sizes_[column]) throw std::invalid_argument("a code exceeds its column's size");
   }
 }
 
-Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
+std::optional<Codes> Encoder::encode_row(const std::vector<RowCell>& cells,
+                                         double& log_within) const {
+  if (cells.size() != sizes_.size()) throw std::invalid_argument("the number of columns is wrong");
+  Codes codes(sizes_, 1);
+  for (int column = 0; column < codes.columns(); ++column) {
+    const Index* whole = std::get_if<Index>(&cells[column]);
+    const double* real = std::get_if<double>(&cells[column]);
+    int code = kMissingCode;
+    if (whole && alphabet_of_[column] != kNoAlphabet) {
+      code = alphabets_[alphabet_of_[column]].code(*whole);
+      if (code == Alphabet::kUnknown) return {};
+    } else if (whole || real) {
+      if (!has_bins() || alphabet_of_[column] != kNoAlphabet || !bins_[column]) return {};
+      const Cells cell = whole ? Cells{reinterpret_cast<const char*>(whole), CellType::i64, 0, 0, 1}
+                               : Cells{reinterpret_cast<const char*>(real), CellType::f64, 0, 0, 1};
+      int pieces[kTileRows];
+      if (bins_[column]->locate(cell, 1, pieces, &log_within)) return {};
+      if (pieces[0] != Bins::kMissing) code = bins_[column]->cell(pieces[0]);
+    }
+    set_first_row(codes.view(), column, code);
+  }
+  return codes;
+}
+
+Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows, double* log_within) const {
   std::size_t columns = 0;
   for (const Cells& source : sources) columns += source.columns;
   if (columns != sizes_.size()) throw std::invalid_argument("the number of columns is wrong");
@@ -165,11 +222,23 @@ Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
     // in about the proportion of the time that each takes.
     const Ahead early = ahead.take(ahead.bytes / (cells.type <= CellType::i8 ? 5 : 2));
     const Index each = ahead.bytes / (cells.columns - strip.overlap);
-    const bool in_bytes = load(cells, lesser(kTileRows, rows - first_row), early, tile);
+    const auto alphabets = std::span(alphabet_of_).subspan(strip.first_column, cells.columns);
+    const bool has_labels = std::ranges::count(alphabets, kNoAlphabet) < cells.columns;
+    if (!has_labels && !has_bins()) return;
+    if (!has_labels) early.fetch();
+    const bool in_bytes =
+        has_labels && load(cells, lesser(kTileRows, rows - first_row), early, tile);
     for (int i = strip.overlap; i < cells.columns; ++i) {
       ahead.take(each).fetch();
       const int column = strip.first_column + i;
-      const Alphabet& alphabet = alphabets_[alphabet_of_[column]];
+      if (alphabets[i] == kNoAlphabet) {
+        if (!has_bins() || !bins_[column]) continue;
+        Cells numbers = cells;
+        numbers.data += i * cells.column_stride;
+        encode_numbers(numbers, *bins_[column], codes, column, first_row, log_within, strays);
+        continue;
+      }
+      const Alphabet& alphabet = alphabets_[alphabets[i]];
       if (in_bytes && pack(tile + i * kTileRows, alphabet.bytes(cells.type != CellType::u8),
                            cells.type >= CellType::f32, codes.view(), column, first_row)) {
         continue;
@@ -181,17 +250,19 @@ Encoding Encoder::encode(const std::vector<Cells>& sources, Index rows) const {
     }
   };
 
-  // A task follows the memory: across many strips of row-major cells, or down one strip.
+  // A task follows the memory: across many strips of row-major cells, or down one strip. With
+  // bins it spans all strips, so that one task adds up a row's scores, in one order.
   const auto strips = cut_into_strips(sources);
   const bool row_major =
       sources.size() == 1 && std::abs(sources[0].column_stride) < std::abs(sources[0].row_stride);
-  const Index task_strips = row_major ? kTaskStrips : 1;
-  const Index task_rows = (row_major ? 4 : 64) * kTileRows;
+  const Index task_strips = has_bins() ? std::ssize(strips) : row_major ? kTaskStrips : 1;
+  const Index task_rows = (row_major || has_bins() ? 4 : 64) * kTileRows;
+  const double work = (has_bins() ? 8 : 0.2) * rows * columns;
   const Index across = ceil_div(std::ssize(strips), task_strips);
   const bool dense = row_major && across == 1 &&
                      sources[0].row_stride < 2 * std::ssize(sizes_) * sources[0].column_stride;
   const Index share = dense ? kTileRows * sources[0].row_stride / std::ssize(strips) : 0;
-  parallel_for(across * ceil_div(rows, task_rows), 0.2 * rows * columns, [&](Index task, int) {
+  parallel_for(across * ceil_div(rows, task_rows), work, [&](Index task, int) {
     alignas(64) std::uint8_t tile[kStripColumns * kTileRows] = {};
     const Index first_strip = task % across * task_strips;
     const Index last_strip = lesser(first_strip + task_strips, std::ssize(strips));

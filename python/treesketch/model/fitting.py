@@ -1,6 +1,6 @@
 """What every fit starts from: its table read once, its held-out rows, and the shared options."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,9 @@ from treesketch._util.arguments import Seed, fit_generator
 from treesketch._util.runtime import using_threads
 from treesketch.model.held_out import Split, hold_out
 from treesketch.model.report import Report, Stopwatch
-from treesketch.table import Categories, Continuous, Dataset, Missing, Rows, Schema, read_dataset
+from treesketch.table import Categories, Column, Continuous, Dataset, Missing, Rows, Schema
+from treesketch.table.reading import read_table
+from treesketch.table.schema_builder import Reading
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class FitInput:
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     #: One seed picks the same held-out rows, whichever family asks and whenever it does.
     split_seed: int = 0
+    #: Gives the dataset and `valid` under another schema of the same columns.
+    encoded: Callable[[Schema], tuple[Dataset, Rows | None]] | None = None
 
     @property
     def schema(self) -> Schema:
@@ -37,7 +41,8 @@ class FitInput:
 
     def report(self, **findings: Any) -> Report:
         """A family's findings, followed by the entries that every fit reports."""
-        return Report(**findings, rows=self.dataset.size, seconds=self.stopwatch.seconds)
+        shared = {"rows": self.dataset.size, "seconds": self.stopwatch.seconds}
+        return Report(**findings, columns=self.schema.summary(), **shared)
 
 
 @contextmanager
@@ -53,27 +58,31 @@ def fitting(
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
+    reals: Sequence[Column] = (),
+    schema: Schema | None = None,
 ) -> Iterator[FitInput]:
-    """Read a fit's table, and run the block on the fit's threads."""
+    """Read a fit's table at its finest cells, and run the block on the fit's threads.
+
+    The columns in `reals` are kept as raw reals. With a `schema`, nothing is inferred.
+    """
     generator, stopwatch = fit_generator(seed), Stopwatch()
     with using_threads(threads):
         with stopwatch.stage("reading"):
-            dataset = read_dataset(
-                data,
-                categories,
-                counts,
-                weights,
-                valid=valid,
-                continuous=continuous,
-                progress=progress,
-            )
-            held_out = None if valid is None else _encoded_valid(dataset.schema, valid)
+            reading = Reading(categories, continuous, missing, reals, schema)
+            dataset, encode = read_table(data, reading, counts, weights, valid, progress)
+            held_out = _encoded_valid(dataset.schema, valid)
+
+        def encoded(other: Schema) -> tuple[Dataset, Rows | None]:
+            return encode(other), _encoded_valid(other, valid)
+
         # A spawned stream leaves the generator's own draws as they were.
         split_seed = int(generator.spawn(1)[0].integers(2**63))
-        yield FitInput(dataset, held_out, generator, progress, stopwatch, split_seed)
+        yield FitInput(dataset, held_out, generator, progress, stopwatch, split_seed, encoded)
 
 
-def _encoded_valid(schema: Schema, valid: Any) -> Rows:
+def _encoded_valid(schema: Schema, valid: Any) -> Rows | None:
+    if valid is None:
+        return None
     rows = schema.encode(schema.read(valid, "valid"))
     if rows.size == 0:
         raise ValueError("valid has no rows; pass at least one, or leave it out.")

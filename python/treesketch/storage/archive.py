@@ -1,5 +1,6 @@
 """The file format, which docs/format.md describes: a NumPy .npz with a JSON header."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -13,12 +14,13 @@ import numpy as np
 
 from treesketch._util.ragged import Array
 from treesketch.storage.json_values import from_json, to_json
-from treesketch.table import Schema
+from treesketch.storage.number_columns import numbers_from_json, numbers_to_json
+from treesketch.table import Labels, Numbers, Schema
 from treesketch.table.frames import LIBRARIES
 from treesketch.table.labels import declared_labels
 
 FORMAT = "treesketch"
-VERSION = 1
+VERSION = 2
 
 PathLike = str | os.PathLike[str]
 State = Mapping[str, Array]
@@ -47,7 +49,7 @@ def write(path: PathLike, saved: Saved) -> None:
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays.update(saved.state)
     target = Path(path).resolve()
-    if not target.parent.is_dir():  # Left to open(), the error would name the draft.
+    if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}. Make it.")
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -58,8 +60,11 @@ def write(path: PathLike, saved: Saved) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:  # It would name the draft, which the user has never heard of.
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def read(file: Any) -> Saved:
@@ -74,28 +79,45 @@ def read(file: Any) -> Saved:
             raise NewerFormatError(
                 f"it has format version {header['version']}, newer than this release's {VERSION}"
             )
-        state = {name: archive[name] for name in archive.files if name != "header"}
+        arrays = {name: archive[name] for name in archive.files if name != "header"}
+    state = {name: a.astype(a.dtype.newbyteorder("="), copy=False) for name, a in arrays.items()}
     report = {name: from_json(value) for name, value in header["report"].items()}
     return Saved(header["kind"], read_schema(header), state, report)
 
 
 def schema_header(schema: Schema) -> dict[str, Any]:
     """The entries of a header that describe the table."""
-    return {
+    numbers = {k: found for k, found in enumerate(schema.numbers) if found}
+    labels = [None if entry is None else list(entry) for entry in schema.labels]
+    for k, found in numbers.items():
+        if found.kind != "labels" and (entry := labels[k]):  # The cells' labels follow from it.
+            labels[k] = entry[found.size :]
+    header = {
         "table": schema.kind,
         "columns": to_json(list(schema.columns)),
-        "labels": to_json([None if entry is None else list(entry) for entry in schema.labels]),
+        "labels": to_json(labels),
         "dtypes": list(schema.dtypes),
     }
+    if numbers:
+        header["numbers"] = [[k, numbers_to_json(found)] for k, found in numbers.items()]
+    return header
 
 
 def read_schema(header: dict[str, Any]) -> Schema:
     """The inverse of `schema_header`."""
-    columns = tuple(from_json(header["columns"]))
-    labels = tuple(
-        None if entry is None else declared_labels(column, list(entry))
-        for column, entry in zip(columns, from_json(header["labels"]), strict=True)
-    )
+    columns, described = tuple(from_json(header["columns"])), dict(header.get("numbers", ()))
+    labels: list[Labels | None] = []
+    numbers: list[Numbers | None] = []
+    for k, (column, entry) in enumerate(zip(columns, from_json(header["labels"]), strict=True)):
+        hole = (None,) if entry and entry[-1] is None else ()
+        own = tuple(entry or ())[: -1 if hole else None]
+        found = numbers_from_json(described[k], own) if k in described else None
+        if found and found.kind != "labels":
+            own = found.labels
+        elif entry is not None and (own or not hole):
+            own = declared_labels(column, own)
+        labels.append(None if entry is None else own + hole)
+        numbers.append(found)
     kind, dtypes = header["table"], tuple(map(str, header["dtypes"]))
     if not 0 < len(columns) == len(set(columns)) == len(dtypes):
         raise ValueError("its columns are inconsistent")
@@ -103,7 +125,7 @@ def read_schema(header: dict[str, Any]) -> Schema:
         np.dtype(dtypes[0])
     elif kind not in LIBRARIES:
         raise ValueError(f"its kind of table, {kind!r}, is unknown")
-    return Schema(columns, labels, kind, dtypes)
+    return Schema(columns, tuple(labels), kind, dtypes, tuple(numbers))
 
 
 def stored(state: State, name: str, dtype: type, length: float | None = None) -> Array:

@@ -9,12 +9,21 @@ from typing import Any
 import numpy as np
 
 from treesketch._util.edge_map import EdgeMap
+from treesketch.table import between
+from treesketch.table.frames.pandas import zone_name
 
 
 def _pandas() -> Any:
     import pandas as pd
 
     return pd
+
+
+def _pandas_time(time: Any, zone: str | None) -> Any:
+    if isinstance(time, np.timedelta64):
+        return _pandas().Timedelta(time)
+    stamp = _pandas().Timestamp(time)
+    return stamp.tz_localize("UTC").tz_convert(zone) if zone else stamp
 
 
 def to_json(value: Any) -> Any:
@@ -37,6 +46,8 @@ def to_json(value: Any) -> Any:
         return to_json(value.item())
     if isinstance(value, np.ndarray):
         return {"array": to_json(value.tolist())}
+    if kind is between:
+        return {"between": to_json([value.low, value.high])}
     if kind is bytes:
         return {"bytes": value.hex()}
     if kind in (decimal.Decimal, datetime.date, datetime.time, datetime.datetime):
@@ -50,7 +61,8 @@ def to_json(value: Any) -> Any:
         if kind is pd.Period:
             return {"pandas period": [value.ordinal, value.freqstr]}
         if kind in (pd.Timestamp, pd.Timedelta):
-            return {f"pandas {kind.__name__.lower()}": value.isoformat()}
+            zone = getattr(value, "tz", None) and zone_name(value.tz)
+            return {"pandas time": [to_json(value.asm8), zone]}
     raise TypeError(
         f"the label {value!r} is a {kind.__name__}, which a saved model cannot hold. Turn such "
         "labels into strings before fitting, or pickle the model."
@@ -64,6 +76,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "edges": EdgeMap,
     "numpy time": lambda pair: np.array(pair[0]).astype(pair[1])[()],
     "array": np.array,
+    "between": lambda ends: between(*ends),
     "bytes": bytes.fromhex,
     "decimal": decimal.Decimal,
     "date": datetime.date.fromisoformat,
@@ -72,6 +85,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": lambda parts: datetime.timedelta(*parts),
     "pandas interval": lambda parts: _pandas().Interval(*parts),
     "pandas period": lambda parts: _pandas().Period(ordinal=parts[0], freq=parts[1]),
+    "pandas time": lambda parts: _pandas_time(*parts),
+    # Written by version 1 only.
     "pandas timestamp": lambda text: _pandas().Timestamp(text),
     "pandas timedelta": lambda text: _pandas().Timedelta(text),
 }

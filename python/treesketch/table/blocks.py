@@ -1,6 +1,6 @@
 """A table that is read a block of rows at a time, and the simplest one: a memory map."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Protocol
@@ -30,8 +30,8 @@ class Blocks(Protocol):
     def lengths(self) -> list[int]:
         """The rows in each block, which may take a pass."""
 
-    def alongside(self, name: str, values: Any) -> list[Task]:
-        """The argument `name`, which has one number for each row, cut as the table is."""
+    def alongside(self, arguments: Mapping[str, Any]) -> list[list[Task]]:
+        """The blocks, then each argument cut in the same way. It has a number a row, or is None."""
 
     def constant(self, value: object) -> Task: ...
 
@@ -60,29 +60,35 @@ def cut_like(name: str, values: Any, lengths: list[int]) -> list[Any]:
 
 @dataclass(frozen=True)
 class MappedBlocks:
-    """A memory map, read from top to bottom by the calling thread. A task is a bare callable."""
+    """A memory map or a sparse matrix, read by the calling thread. A task is a bare callable."""
 
-    array: Array
+    array: Any
     progress: bool | None
 
     @property
-    def _slices(self) -> list[Array]:
-        step = max(512, BLOCK_BYTES // self.array[0].nbytes)
-        return [self.array[start : start + step] for start in range(0, len(self.array), step)]
+    def _slices(self) -> list[slice]:
+        rows, width = self.array.shape
+        step = max(512, BLOCK_BYTES // (width * self.array.dtype.itemsize))
+        return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
     @property
     def tasks(self) -> list[Task]:
-        return [self.constant(block) for block in self._slices]
+        return [partial(self.array.__getitem__, rows) for rows in self._slices]
 
     @property
     def empty_array(self) -> Array:
-        return self.array[:0]
+        return np.empty((0, self.array.shape[1]), self.array.dtype)
 
     def lengths(self) -> list[int]:
-        return [len(block) for block in self._slices]
+        return [rows.stop - rows.start for rows in self._slices]
 
-    def alongside(self, name: str, values: Any) -> list[Task]:
-        return [self.constant(piece) for piece in cut_like(name, values, self.lengths())]
+    def alongside(self, arguments: Mapping[str, Any]) -> list[list[Task]]:
+        lengths = self.lengths()
+        cut = (
+            [None] * len(lengths) if values is None else cut_like(name, values, lengths)
+            for name, values in arguments.items()
+        )
+        return [self.tasks, *(list(map(self.constant, pieces)) for pieces in cut)]
 
     def constant(self, value: object) -> Task:
         return lambda: value

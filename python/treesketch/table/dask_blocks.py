@@ -1,6 +1,6 @@
 """Dask arrays and data frames as blocks. Whichever scheduler is active runs the tasks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -46,13 +46,35 @@ class DaskBlocks:
     def lengths(self) -> list[int]:
         return self._lengths
 
-    def alongside(self, name: str, values: Any) -> list[Task]:
+    def alongside(self, arguments: Mapping[str, Any]) -> list[list[Task]]:
+        # Like Dask itself, take equal divisions to mean that the partitions line up.
+        paired = {
+            name: values
+            for name, values in arguments.items()
+            if not self._is_array and getattr(values, "divisions", None) == self._table.divisions
+        }
+        # Optimised apart, a frame and a series would each have their own partitions, and their own
+        # run of any shuffle, which orders rows differently each time.
+        if paired:
+            self.tasks = _blocks_of(self._table, optimised=False)
+        return [self.tasks] + [
+            _blocks_of(values, optimised=False) if name in paired else self._cut(name, values)
+            for name, values in arguments.items()
+        ]
+
+    def _cut(self, name: str, values: Any) -> list[Task]:
+        """An argument that goes by the rows' order, one task for each of the table's."""
+        if values is None:
+            return [self.constant(None)] * len(self.tasks)
+        if _is_shuffled(self._table) or _is_shuffled(values):
+            raise ValueError(
+                f"{name} goes by the order of the rows, but a Dask merge, shuffle or set_index "
+                f"leaves them in no fixed order. Make it a column of the frame, and pass "
+                f"{name}=frame[column]."
+            )
         if not dask.is_dask_collection(values):
             return [self.constant(piece) for piece in cut_like(name, values, self.lengths())]
         if hasattr(values, "divisions"):
-            # Like Dask itself, take equal divisions to mean that the partitions line up.
-            if not self._is_array and values.divisions == self._table.divisions:
-                return _blocks_of(values)
             values = values.to_dask_array(lengths=True)
         elif np.isnan(values.size):
             values = values.copy().compute_chunk_sizes()
@@ -94,8 +116,13 @@ class DaskBlocks:
             pass
 
 
-def _blocks_of(collection: Any) -> list[Task]:
-    blocks = collection.to_delayed()
+def _is_shuffled(collection: Any) -> bool:
+    steps = collection.expr.lower_completely().walk() if hasattr(collection, "divisions") else ()
+    return any(type(step).__name__ in ("DiskShuffle", "P2PShuffle") for step in steps)
+
+
+def _blocks_of(collection: Any, *, optimised: bool = True) -> list[Task]:
+    blocks = collection.to_delayed(optimize_graph=optimised)
     return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
 
 

@@ -1,4 +1,4 @@
-"""What counts as a label, and which labels make a sound column."""
+"""What counts as a label."""
 
 import numbers
 from collections.abc import Hashable, Iterable, Sequence
@@ -12,8 +12,6 @@ Column = Hashable
 Labels = tuple[Any, ...]
 
 MAX_CATEGORIES = _core.MAX_CATEGORIES
-_FEWEST_IDENTIFIERS = 50
-_IDENTIFIER_SHARE = 0.9
 
 
 def plain(label: Any) -> Any:
@@ -30,6 +28,8 @@ def is_missing(label: Any) -> bool:
 
 def whole_key(label: Any) -> int | None:
     """The 64-bit integer that equals `label`, if there is one."""
+    if isinstance(label, np.timedelta64):  # NumPy counts it as an integer.
+        return None
     if isinstance(label, numbers.Real) and -(2**63) <= label < 2**63:  # type: ignore[operator]
         return int(label) if int(label) == label else None  # type: ignore[call-overload]
     return None
@@ -67,38 +67,3 @@ def declared_labels(column: Column, labels: Any) -> Labels:
             f"{where} is {listed(entries)}; list each label once, and leave out missing values."
         )
     return tuple(entries)
-
-
-def real_valued_error(column: Column, value: float) -> ValueError:
-    return ValueError(
-        f"column {column!r} is real-valued (it holds {value!r}). Bin it first, with pandas.qcut or "
-        "numpy.digitize, list its values in categories=, or use fit_spn."
-    )
-
-
-def identifier_error(column: Column, count: str, examples: Sequence[Any]) -> ValueError:
-    return ValueError(
-        f"column {column!r} has {count} distinct values ({listed(examples[:3])}, ...), so it looks "
-        "like an identifier or a measurement. Drop or bin it, or list its labels in categories= "
-        f"(at most {MAX_CATEGORIES}). If it holds whole lines of a file, check the separator."
-    )
-
-
-def check_found_labels(column: Column, labels: Labels, rows: float) -> None:
-    """Refuse the labels that a column was found to have, where they cannot be what was meant."""
-    if not labels:
-        raise ValueError(
-            f"column {column!r} is empty in every row. Drop it, or list its labels in categories=."
-        )
-    if len(labels) > max(_FEWEST_IDENTIFIERS, _IDENTIFIER_SHARE * rows):
-        raise identifier_error(column, str(len(labels)), labels)
-    spellings: dict[str, Any] = {}
-    for label in labels:
-        is_whole = type(label) is float and label.is_integer()
-        text = str(int(label) if is_whole else label).strip()
-        if spellings.setdefault(text, label) is not label:
-            raise ValueError(
-                f"column {column!r} holds both {spellings[text]!r} and {label!r}, which look like "
-                "one label written in two ways. Strip spaces and give the column one type, or list "
-                "both in categories=."
-            )

@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from treesketch._util.ragged import Ints
 from treesketch.table.labels import Labels
 from treesketch.table.parts import Part
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Schema
-from treesketch.table.schema_builder import Categories, Continuous, SchemaBuilder
+from treesketch.table.schema_builder import Reading, SchemaBuilder
 from treesketch.table.source import Source, read_source
+from treesketch.table.survey import Survey
 from treesketch.table.weights import WeightSums, weigh
 
 
 def packed_bytes(rows: Rows) -> float:
     """The memory that `rows` occupy. Planes for missing cells take none until they are written."""
     planes = np.ceil(np.log2(rows.codes.sizes)).sum() + sum(rows.codes.has_missing)
-    arrays = (rows.weights, rows.counts, rows.reals)
+    arrays = (rows.weights, rows.counts, rows.reals, rows.log_within)
     return float(planes * rows.size / 8 + sum(a.nbytes for a in arrays if a is not None))
 
 
@@ -29,11 +31,15 @@ class Findings:
     """
 
     builder: SchemaBuilder
-    labels: tuple[Labels | None, ...]
+    labels: tuple[Labels, ...]
     size: int
     occurrences: int
     weights: WeightSums | None
     is_kept: bool
+
+    def matches(self, schema: Schema) -> bool:
+        """Whether the block's codes need no change under the whole table's schema."""
+        return self.labels == schema.labels and not schema.encoder.has_bins
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,7 @@ class Packed:
 
 
 def scan_block(
-    categories: Categories,
-    continuous: Continuous,
+    reading: Reading,
     allowance: float,
     block: Any,
     counts: Any,
@@ -58,38 +63,45 @@ def scan_block(
 ) -> Packed:
     """Find a block's labels, and hold on to its codes if they take at most `allowance` bytes."""
     try:
-        source, repeats, whole = weigh(read_source(block), counts, weights)
+        source, repeats, whole = weigh(reading.source(block), counts, weights)
     except ValueError as error:
         error.add_note("The table is read in blocks: rows are counted within the one at fault.")
         raise
     if source.size == 0:  # An empty partition's dtypes and categories may be placeholders.
         return Packed(None)
-    builder = SchemaBuilder(source, categories, continuous)
-    rows = builder.absorb(source, last=True)._replace(weights=whole, counts=repeats)
+    builder = SchemaBuilder(source, reading)
+    rows = builder.absorb(source, repeats)
+    rows = rows and rows._replace(weights=whole, counts=repeats)
     findings = Findings(
         builder,
         tuple(builder.labels()),
         source.size,
         source.size if repeats is None else int(repeats.sum()),
         None if whole is None else WeightSums.of(repeats, whole),
-        is_kept=packed_bytes(rows) <= allowance,
+        is_kept=rows is not None and packed_bytes(rows) <= allowance,
     )
     return Packed(rows if findings.is_kept else None, findings)
+
+
+def survey_block(
+    columns: set[int], picked: Ints | None, block: Any, counts: Any, weights: Any
+) -> Survey:
+    """Some of a block's rows, to describe its number `columns`."""
+    return Survey.of(*weigh(read_source(block), counts, weights), columns, picked)
 
 
 def recode_block(schema: Schema, sums: WeightSums | None, packed: Packed) -> Packed:
     """A block that was held, under the whole table's labels and scale."""
     rows = packed.rows
     assert rows is not None and packed.findings is not None
-    if packed.findings.labels != schema.labels:
-        reals = iter(() if rows.reals is None else rows.reals)
+    if not packed.findings.matches(schema):
         parts = [
             # The code past the last label is a missing cell; with no labels that code is 1.
-            Part(next(reals)) if labels is None else Part(codes, (*labels, None, None))
+            Part(codes, (*labels, None, None))
             for codes, labels in zip(rows.codes.unpack(), packed.findings.labels, strict=True)
         ]
         coded = schema.encode(Source(schema.kind, schema.columns, schema.dtypes, parts))
-        rows = rows._replace(codes=coded.codes, reals=coded.reals)
+        rows = coded._replace(weights=rows.weights, counts=rows.counts)
     return _scaled(rows, sums)
 
 

@@ -19,27 +19,29 @@ class Rows(NamedTuple):
     """Rows in memory, as the core reads them.
 
     `weights` holds each row's whole weight, scaled to sum to the effective sample size, or None
-    if all are 1. `counts` is the part of it that means repetition. `reals` has one line for each
-    real-valued column, NaN where missing; in `codes` such a column has a single category.
+    if all are 1. `counts` is the part of it that means repetition. `reals` is (Gaussian columns,
+    rows), with NaN where missing; in `codes` such a column has a single category.
     """
 
     codes: _core.Codes
     weights: Floats | None = None
     counts: Ints | None = None
     reals: Floats | None = None
+    #: Each row's score within the cells of its number columns, or None if there are none.
+    log_within: Floats | None = None
+    #: Under unknown="rare", which of (columns, rows) held a label that the model has not seen.
+    unseen: Array | None = None
 
     @classmethod
     def joined(cls, blocks: list["Rows"]) -> "Rows":
         """One block after another."""
 
-        def join(arrays: list[Any]) -> Any:
+        def join(*arrays: Any) -> Any:
             return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
         return cls(
-            _core.Codes(blocks[0].codes.sizes, join([rows.codes.unpack() for rows in blocks])),
-            join([rows.weights for rows in blocks]),
-            join([rows.counts for rows in blocks]),
-            join([rows.reals for rows in blocks]),
+            _core.Codes(blocks[0].codes.sizes, join(*(rows.codes.unpack() for rows in blocks))),
+            *(join(*(rows[field] for rows in blocks)) for field in range(1, len(cls._fields))),
         )
 
     @property
@@ -50,6 +52,10 @@ class Rows(NamedTuple):
     def mass(self) -> float:
         """The effective number of rows."""
         return float(self.size if self.weights is None else self.weights.sum())
+
+    def scored(self, log_probs: Floats) -> Floats:
+        """A family's scores of the rows' cells, as scores of their values."""
+        return log_probs if self.log_within is None else log_probs + self.log_within
 
     def mean(self, values: Array) -> float:
         """The weighted mean of one value per row."""
@@ -64,12 +70,8 @@ class Rows(NamedTuple):
         return shares
 
     def take(self, picked: Ints) -> "Rows":
-        return Rows(
-            self.codes.take(picked),
-            None if self.weights is None else self.weights[picked],
-            None if self.counts is None else self.counts[picked],
-            None if self.reals is None else np.ascontiguousarray(self.reals[:, picked]),
-        )
+        arrays: list[Any] = [None if a is None else a.take(picked, axis=-1) for a in self[1:]]
+        return Rows(self.codes.take(picked), *arrays)
 
     def split(self, share: float, generator: np.random.Generator) -> tuple["Rows", "Rows"]:
         """The rest, and a random `share` of the rows. A row's repetitions may fall on both sides.

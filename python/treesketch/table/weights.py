@@ -7,6 +7,9 @@ import numpy as np
 from treesketch._util.ragged import Floats, Ints
 from treesketch.table.source import Source
 
+# Beyond this, sums of counts are not exact.
+_MOST_ROWS = 2**53
+
 
 def _per_row(name: str, given: Any, rows: int) -> Floats:
     try:
@@ -19,7 +22,12 @@ def _per_row(name: str, given: Any, rows: int) -> Floats:
         )
     bad = ~(np.isfinite(values) & (values >= 0))
     if name == "counts":
-        bad |= (values != np.floor(values)) | (values > 2**53)
+        if not bad.any() and values.sum() > _MOST_ROWS:
+            raise ValueError(
+                f"counts add up to {values.sum():.3g}, with {values.max():.3g} in row "
+                f"{values.argmax()}; the limit is {_MOST_ROWS:.3g}. Pass them as weights= instead."
+            )
+        bad |= values != np.floor(values)
     if bad.any():
         row = int(bad.argmax())
         wanted = (
