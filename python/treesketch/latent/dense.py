@@ -12,6 +12,7 @@ from treesketch.latent.search import Found, Search
 from treesketch.latent.starts import tree_start
 from treesketch.model.candidate import Candidate
 from treesketch.model.fitting import FitInput
+from treesketch.model.resolution import plain_cells
 from treesketch.structure.blurred_trees import BlurredTrees
 from treesketch.structure.chow_liu import best_tree, pair_information
 from treesketch.structure.tree import Tree
@@ -26,14 +27,15 @@ _ROWS_PER_CATEGORY = 50
 class DenseFit:
     """What the `trees` trees of one fit share: rows, a budget, and the columns' mutual information.
 
-    Several threads may ask for candidates at once, each with its own generator.
+    Several threads may ask for candidates at once, each with its own generator. `fit` is the
+    one that was given, with its number columns at the resolution that plain tables can afford.
     """
 
     def __init__(
         self, fit: FitInput, effort: float = 1.0, trees: int = 1, jobs: Jobs | None = None
     ) -> None:
-        self.fit, self._budget, self._jobs = fit, Budget(effort, trees), jobs or Jobs()
-        self._is_narrow = fit.schema.sizes.sum() <= _MOST_PAIRED_FEATURES
+        self.fit, self._budget, self._jobs = plain_cells(fit), Budget(effort, trees), jobs or Jobs()
+        self._is_narrow = self.fit.schema.sizes.sum() <= _MOST_PAIRED_FEATURES
         self._information: Array | None = None
         self._chow_liu: Tree | None = None
 
@@ -66,7 +68,8 @@ class DenseFit:
 
     def candidate(self, search: Search, found: Found) -> Candidate:
         finish = partial(self.finished, found, search.scores)
-        return Candidate(found.name, found.log_probs, found.parameters, finish)
+        log_probs = self.fit.split.held_out.scored(found.log_probs)
+        return Candidate(found.name, log_probs, found.parameters, finish)
 
     def finished(self, found: Found, scores: dict[str, float]) -> LatentTree:
         """The model with all rows in its counts. `scores` are those of everything tried."""
@@ -78,13 +81,15 @@ class DenseFit:
             tables = tree_start(fit.dataset, tree)
         else:
             tables = found.refit()
+        held_out = fit.split.held_out
+        within = held_out.mean(held_out.scored(np.zeros(held_out.size)))
         report = fit.report(
             start=found.name,
             states=int(tables.layout.states.max()),
-            held_out_log_likelihood=scores[found.name],
-            candidates=scores,
-            history=list(found.history or [scores[found.name]]),
-            held_out_rows=fit.split.held_out.size,
+            held_out_log_likelihood=scores[found.name] + within,
+            candidates={name: score + within for name, score in scores.items()},
+            history=[score + within for score in found.history or [scores[found.name]]],
+            held_out_rows=held_out.size,
         )
         return LatentTree._of(fit.schema, *tables, report)
 

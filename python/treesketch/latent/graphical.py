@@ -8,6 +8,7 @@ from treesketch.latent.dense import DenseFit
 from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
 from treesketch.model.fitting import FitInput, fitting
+from treesketch.model.resolution import plain_cells
 from treesketch.structure.chow_liu import learn_tree
 from treesketch.structure.tree import Tree
 from treesketch.structure.tree_model import tree_tables
@@ -72,15 +73,14 @@ def fit_graphical(
         seed=seed,
         threads=threads,
         progress=progress,
-    ) as fit:
+    ) as finest:
+        given = None if tree is None else Tree.of_graph(tree, finest.schema)
+        if given and given.hidden:
+            return _with_hidden_nodes(finest, given, smoothing)
+        fit = plain_cells(finest)
         schema = fit.schema
         with fit.stopwatch.stage("tree"):
-            if tree is None:
-                rooted = learn_tree(fit.dataset, progress=progress)
-            else:
-                rooted = Tree.of_graph(tree, schema)
-        if rooted.hidden:
-            return _with_hidden_nodes(fit, rooted, smoothing)
+            rooted = given or learn_tree(fit.dataset, progress=progress)
         with fit.stopwatch.stage("count"):
             tables = tree_tables(fit.dataset, rooted, smoothing)
     report = fit.report(smoothing="automatic" if smoothing is None else smoothing)

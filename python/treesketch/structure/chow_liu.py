@@ -21,6 +21,7 @@ from treesketch.table import (
     Dataset,
     InMemory,
     Missing,
+    coarsened,
     read_dataset,
 )
 
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 _NARROW_TILE, _WIDE_TILE = 512, 1024
 # The counts in one pass over a stream, or in one step of the progress bar.
 _BATCH_CELLS = 2**23
+# More cells for a number column would mostly add bias to its mutual informations.
+_NUMBER_CELLS = 16
 
 
 @with_shared_keywords
@@ -74,7 +77,16 @@ def chow_liu(
     if seed is not None:
         fit_generator(seed)
     with using_threads(threads):
-        dataset = read_dataset(data, categories, counts, weights, progress=progress)
+        finest = read_dataset(
+            data,
+            categories,
+            counts,
+            weights,
+            continuous=continuous,
+            missing=missing,
+            progress=progress,
+        )
+        dataset = coarsened(finest, _NUMBER_CELLS)
         sizes, columns = dataset.schema.sizes, dataset.schema.columns
         if max_degree is not None:
             max_degree = whole_number("max_degree", max_degree, 1 if len(columns) <= 2 else 2)

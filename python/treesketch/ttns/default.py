@@ -36,7 +36,7 @@ def fit_non_negative(fit: FitInput, tree: Tree | None, root: int) -> TTNS:
         best = fit.split.simplest(found, attrgetter("log_probs"), attrgetter("parameters"))
     with fit.stopwatch.stage("final fit"):
         latent = dense.finished(best, search.scores)
-    report = Report(tree_log_likelihood=search.scores["tree"], **latent.report)
+    report = Report(tree_log_likelihood=latent.report.candidates["tree"], **latent.report)
     with fit.stopwatch.stage("spectra"):
         return as_fitted_network(fit, latent, search.missed, report, keeps_tree=tree is not None)
 

@@ -11,6 +11,7 @@ from treesketch._util.arguments import Seed, real_number
 from treesketch._util.docstrings import with_shared_keywords
 from treesketch._util.ragged import Ints
 from treesketch.model.fitting import FitInput, fitting
+from treesketch.model.resolution import plain_cells
 from treesketch.sketches.auto import Auto, AutoFeatures, Budget
 from treesketch.sketches.base import PaperSketch, Sketch
 from treesketch.structure.chow_liu import best_tree, pair_information
@@ -135,8 +136,9 @@ def fit_ttns(
         start = 0 if root is None or given else fit.schema.position(root, "root")
         if sketch is None and rank is None and threshold is None:
             return fit_non_negative(fit, given, start)
-        model = _fit_signed(fit, given, start, sketch or Auto(), rank, threshold)
-    model._report = fit.report(**model.report)
+        plain = plain_cells(fit)
+        model = _fit_signed(plain, given, start, sketch or Auto(), rank, threshold)
+    model._report = plain.report(**model.report)
     return model
 
 

@@ -85,8 +85,9 @@ def fit_by_selection(
                 and split.prefers(best.log_probs, to_beat)
             ):
                 best = None
-            findings["tree_log_likelihood"] = split.score(to_beat)
-            findings["held_out_log_likelihood"] = split.score(best.log_probs if best else to_beat)
+            chosen = best.log_probs if best else to_beat
+            findings["tree_log_likelihood"] = split.score(held_out.scored(to_beat))
+            findings["held_out_log_likelihood"] = split.score(held_out.scored(chosen))
 
     with stage("final fit"):
         if best is None:
