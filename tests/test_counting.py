@@ -28,7 +28,7 @@ def joint_counts(data, sizes, a, b, weights):
 
 
 SHAPES = {
-    "subset sums": (17_000, [2] * 290 + [3] * 10, True),
+    "sorted rows": (17_000, [2] * 290 + [3] * 10, True),
     "listed rows": (5_000, [16] * 70 + [2, 1, 40], False),
     "listed rows past 16 bits": (70_000, [12] * 60, False),
     "histograms": (9_000, [300, 3, 2, 2, 100, 5, 1, 256], False),

@@ -100,7 +100,7 @@ class Side {
 };
 
 // The kernels of shared_bits.hpp.
-enum class Method { pairwise, subset_sums, listed_rows };
+enum class Method { pairwise, sorted_rows, listed_rows };
 
 struct Plan {
   Method method;
@@ -115,9 +115,8 @@ Plan cheapest(const CountingJob& job, const Side& left, const Side& right) {
   Plan pairwise{Method::pairwise, pairs * popcount}, other{};
   if (job.weights != nullptr) {
     pairwise.cost = 32 * pairs * vectors;
-    const double tables = ceil_div(right.counted, kSubsetSumStrings);
-    other = {Method::subset_sums,
-             job.share_of_pairs() * tables * (0.3 * left.counted + 10) * vectors};
+    const double sums = job.share_of_pairs() * right.counted / 8 * vectors;
+    other = {Method::sorted_rows, ceil_div(left.counted, 8) * (sums + 6) + 20};
   } else {
     const double panels = ceil_div(right.counted, kPanelStrings);
     const double listing = std::array{0.25, 0.15, 0.04}[level] * left.counted;
@@ -133,11 +132,11 @@ std::vector<double> count_strings(const CountingJob& job, Side& left, Side& righ
                                   Index last) {
   const Method method = cheapest(job, left, right).method;
   const bool lists = method == Method::listed_rows;
-  const Index step =
-      method != Method::pairwise
-          ? kListedWords
-          : std::clamp(round_up(kCachedWords / (left.counted + right.counted), kTileWords),
-                       4 * kTileWords, kLongestString);
+  const Index cached = round_up(kCachedWords / (left.counted + right.counted), kTileWords);
+  const Index step = lists ? kListedWords
+                     : method == Method::sorted_rows
+                         ? kSortedWords
+                         : std::clamp(cached, 4 * kTileWords, kLongestString);
   const Index last_word = ceil_div(last, kTileRows) * kTileWords;
   const Index width = lists ? round_up(right.counted, kPanelStrings) / 64 : 0;
   const Buffer<Word> rows((64 * kListedWords + 1) * width);
@@ -146,6 +145,7 @@ std::vector<double> count_strings(const CountingJob& job, Side& left, Side& righ
 
   std::vector<double> shared(left.counted * right.counted);
   std::vector<double> padded_weights;
+  Buffer<std::uint8_t> row_bytes;
   for (Index word = first / 64, undrained = 0; word < last_word; word += step) {
     const Index words = lesser(step, last_word - word);
     const double* weights = job.weights != nullptr ? job.weights + 64 * word : nullptr;
@@ -166,8 +166,10 @@ std::vector<double> count_strings(const CountingJob& job, Side& left, Side& righ
         TREESKETCH_KERNEL(drain_counters)(pairs, listed, shared.data());
         undrained = 0;
       }
-    } else if (method == Method::subset_sums) {
-      TREESKETCH_KERNEL(weigh_by_subset_sums)(pairs, weights, shared.data());
+    } else if (method == Method::sorted_rows) {
+      TREESKETCH_KERNEL(weigh_sorted_rows)(
+          pairs, weights, row_bytes.reserve(64 * words * ceil_div(right.counted, 8)),
+          shared.data());
     } else {
       TREESKETCH_KERNEL(count_shared_bits)(pairs, weights, shared.data());
     }

@@ -20,11 +20,13 @@ struct StringPairs {
 template <Level>
 void count_shared_bits(const StringPairs& pairs, const double* weights, double* shared);
 
-// Adds the weights of the shared bits by the method of four Russians: every four rows of the right
-// strings give a table of 16 weighted sums, from which each left string picks one.
+// Adds the weights of the shared bits. The rows are sorted by their pattern in eight left strings,
+// so that adding a row's weight to its pattern's sums serves all eight. `rows` is scratch for a
+// byte for each row and each eight right strings.
+inline constexpr Index kSortedWords = 33 * kTileWords;
 template <Level>
-void weigh_by_subset_sums(const StringPairs& pairs, const double* weights, double* shared);
-inline constexpr Index kSubsetSumStrings = 16;  // right strings that share a table
+void weigh_sorted_rows(const StringPairs& pairs, const double* weights, std::uint8_t* rows,
+                       double* shared);
 
 // For left strings with few bits set: each adds up the rows of the right strings where it has one.
 // The counts gather in `counters`, one bit of each in each of `kCounterBits` planes.

@@ -76,54 +76,6 @@ void count_block(const Word* const* left, Index rows, const Word* const* right, 
   }
 }
 
-// For each four rows of a word, the weighted sums of every subset of them.
-struct SubsetSums {
-  static constexpr int Width = kSubsetSumStrings / kWords;
-  static constexpr int kTable = 16 * kSubsetSumStrings;
-  using Sums = simd::Pack<Doubles, Width>;
-
-  // `bits` is the word of each right string.
-  TREESKETCH_INLINE void fill(const Word* bits, const double* weights) {
-    for (int row = 0; row < 64; row += 4) {
-      Sums* sums = of_subset[row / 4];
-      sums[0] = Sums{};
-#pragma GCC unroll 4
-      for (int r = 0; r < 4; ++r) {
-        const Sums weighted = Sums::of([&](int v) {
-          const Words has_row = -(simd::load(bits + v * kWords) >> (row + r) & 1);
-          return Doubles(has_row & Words(simd::splat(weights[row + r])));
-        });
-#pragma GCC unroll 8
-        for (int subset = 0; subset < 1 << r; ++subset)
-          sums[subset + (1 << r)] = sums[subset] + weighted;
-      }
-    }
-  }
-
-  // The byte k of `picks` chooses the sums of rows 8k to 8k + 3, and byte 8 + k those of the next
-  // four. Each is an offset in doubles, so that a look-up needs no arithmetic.
-  TREESKETCH_INLINE static void write_picks(Word rows, std::uint8_t* picks) {
-    static_assert(sizeof(Sums) == 16 * sizeof(double));
-    constexpr Word kHighNibbles = 0xf0f0f0f0f0f0f0f0;
-    simd::store(picks, rows << 4 & kHighNibbles);
-    simd::store(picks + 8, rows & kHighNibbles);
-  }
-
-  TREESKETCH_INLINE void add_picked(const std::uint8_t* picks, Sums& total) const {
-    const auto* sums = reinterpret_cast<const double*>(of_subset);
-    Sums even = total, odd{};
-#pragma GCC unroll 1  // Unrolled, it runs out of registers for addresses.
-    for (int k = 0; k < 8; k += 2, sums += 4 * kTable) {
-      even = even + (Sums::at(sums + picks[k]) + Sums::at(sums + kTable + picks[8 + k]));
-      odd = odd + (Sums::at(sums + 2 * kTable + picks[k + 1]) +
-                   Sums::at(sums + 3 * kTable + picks[9 + k]));
-    }
-    total = even + odd;
-  }
-
-  Sums of_subset[16][16];
-};
-
 // Transposes the 64 x 64 bits in each lane, by swapping ever smaller blocks.
 template <int Half = 32>
 TREESKETCH_INLINE void transpose_bits(Words* block) {
@@ -139,20 +91,115 @@ TREESKETCH_INLINE void transpose_bits(Words* block) {
   if constexpr (Half > 1) transpose_bits<Half / 2>(block);
 }
 
-// rows[r] gets bit r of each of up to 64 * kWords strings.
-void strings_to_rows(const Word* const* strings, Index count, Index words, Words* rows) {
-  for (Index word = 0; word < words; ++word, rows += 64) {
-    for (int i = 0; i < 64; ++i) {
-      Words bits{};
+constexpr Index kRowStrings = 64 * kWords;
+
+// rows[r] gets bit r of one word of each of up to kRowStrings strings.
+void strings_to_rows(const Word* const* strings, Index count, Index word, Words* rows) {
+  for (int i = 0; i < 64; ++i) {
+    Words bits{};
 #pragma GCC unroll 8
-      for (int lane = 0; lane < kWords; ++lane) {
-        bits[lane] = strings[lesser(64 * lane + i, count - 1)][word];
-      }
-      rows[i] = bits;
+    for (int lane = 0; lane < kWords; ++lane) {
+      bits[lane] = strings[lesser(64 * lane + i, count - 1)][word];
     }
-    transpose_bits(rows);
+    rows[i] = bits;
   }
+  transpose_bits(rows);
 }
+
+// Rows in the order of their pattern, which is their bits in up to eight strings.
+struct SortedRows {
+  void sort(const Word* const* strings, Index count, Index words) {
+    std::uint8_t patterns[64 * kSortedWords];
+    for (Index row = 0; row < 64 * words; row += simd::kBytes) {
+      simd::Bytes bytes{};
+      for (Index i = count - 1; i >= 0; --i) {
+        bytes += bytes - simd::lanes_from_bits<std::uint8_t>(strings[i][row / 64] >> row % 64);
+      }
+      simd::store(patterns + row, bytes);
+    }
+    // Two counters for each pattern keep a run of equal ones from waiting on one.
+    int next[256][2] = {};
+    for (Index row = 0; row < 64 * words; row += 2) {
+      ++next[patterns[row]][0];
+      ++next[patterns[row + 1]][1];
+    }
+    starts[0] = 0;
+    for (int pattern = 0; pattern < 256; ++pattern) {
+      starts[pattern + 1] = starts[pattern] + next[pattern][0] + next[pattern][1];
+      next[pattern][1] = starts[pattern] + next[pattern][0];
+      next[pattern][0] = starts[pattern];
+    }
+    for (Index row = 0; row < 64 * words; row += 2) {
+      order[next[patterns[row]][0]++] = static_cast<std::uint16_t>(row);
+      order[next[patterns[row + 1]][1]++] = static_cast<std::uint16_t>(row + 1);
+    }
+  }
+
+  int starts[257];
+  std::uint16_t order[64 * kSortedWords];
+};
+
+// The bits of each byte as eight numbers.
+struct ByteBits {
+  constexpr ByteBits() {
+    for (int i = 0; i < 256 * 8; ++i) numbers[i] = i / 8 >> i % 8 & 1;
+  }
+  alignas(64) double numbers[256 * 8] = {};
+};
+constexpr ByteBits kByteBits;
+
+// Eight left strings against the right strings of some bytes of each row.
+struct PatternSums {
+  // From the byte `first` on, in panels of at most `Bytes`.
+  template <int Bytes = simd::kRegisters * kWords / 16>
+  void add(Index first) const {
+    for (; first + Bytes <= stride; first += Bytes) add_panel<Bytes * 8 / kWords>(first);
+    if constexpr (Bytes > 1) add<Bytes / 2>(first);
+  }
+
+  template <int Width>
+  void add_panel(Index first) const {
+    using Sums = simd::Pack<Doubles, Width>;
+    // By each half of the pattern, which takes two additions where its bits would take four.
+    Sums by_half[2][16] = {};
+    for (int pattern = 1; pattern < 256; ++pattern) {
+      if (sorted.starts[pattern] == sorted.starts[pattern + 1]) continue;
+      Sums sums = Sums::filled(0);
+      for (int i = sorted.starts[pattern]; i < sorted.starts[pattern + 1]; ++i) {
+        const Doubles weight = simd::splat(weights[sorted.order[i]]);
+        const std::uint8_t* bits = rows + sorted.order[i] * stride + first;
+        TREESKETCH_EACH(v) {
+          const int byte = bits[v * kWords / 8];
+          // Masks and loads use different parts of the processor, so they take turns.
+          sums[v] =
+              simd::kLevel == Level::avx512 && v % 2 == 0
+                  ? simd::add_where(byte, sums[v], weight)
+                  : sums[v] + weight * simd::load(kByteBits.numbers + 8 * byte + v * kWords % 8);
+        }
+      }
+      by_half[0][pattern % 16] = by_half[0][pattern % 16] + sums;
+      by_half[1][pattern / 16] = by_half[1][pattern / 16] + sums;
+    }
+    const Index columns = lesser(Width * kWords, right_count - 8 * first);
+    for (int string = 0; string < left_count; ++string) {
+      Sums total = Sums::filled(0);
+      for (int half = 1; half < 16; ++half) {
+        if (half >> string % 4 & 1) total = total + by_half[string / 4][half];
+      }
+      double numbers[Width * kWords];
+      total.store(numbers);
+      for (Index j = 0; j < columns; ++j)
+        shared[string * right_count + 8 * first + j] += numbers[j];
+    }
+  }
+
+  const SortedRows& sorted;
+  const double* weights;
+  const std::uint8_t* rows;
+  Index stride;
+  Index left_count, right_count;
+  double* shared;
+};
 
 constexpr int kAddedBits = 4;
 constexpr int kAddedRows = 1 << kAddedBits;
@@ -224,53 +271,48 @@ void count_shared_bits<simd::kLevel>(const StringPairs& pairs, const double* wei
 }
 
 template <>
-void weigh_by_subset_sums<simd::kLevel>(const StringPairs& pairs, const double* weights,
-                                        double* shared) {
-  using Sums = SubsetSums::Sums;
-  constexpr Index kMostLeft = 272;  // Their totals and the tables nearly fit the first-level cache.
-  SubsetSums tables;
-  Sums totals[kMostLeft];
-  std::uint8_t picks[kMostLeft][16];
-  for (Index j = 0; j < pairs.right_count; j += kSubsetSumStrings) {
-    const Index columns = lesser(kSubsetSumStrings, pairs.right_count - j);
-    const Index left_end = pairs.upper_only ? j + columns : pairs.left_count;
-    for (Index first = 0; first < left_end; first += kMostLeft) {
-      const Index count = lesser(kMostLeft, left_end - first);
-      const Word* const* left = pairs.left + first;
-      for (Index i = 0; i < count; ++i) totals[i] = Sums{};
-      for (Index word = 0; word < pairs.words; ++word) {
-        Word bits[kSubsetSumStrings] = {};
-        for (Index c = 0; c < columns; ++c) bits[c] = pairs.right[j + c][word];
-        for (Index i = 0; i < count; ++i) SubsetSums::write_picks(left[i][word], picks[i]);
-        tables.fill(bits, weights + 64 * word);
-        for (Index i = 0; i < count; ++i) tables.add_picked(picks[i], totals[i]);
-      }
-      for (Index i = 0; i < count; ++i) {
-        double* to = shared + (first + i) * pairs.right_count + j;
-        for (int c = 0; c < columns; ++c) to[c] += totals[i].lane(c);
+void weigh_sorted_rows<simd::kLevel>(const StringPairs& pairs, const double* weights,
+                                     std::uint8_t* rows, double* shared) {
+  const Index stride = ceil_div(pairs.right_count, 8);
+  for (Index first = 0; first < pairs.right_count; first += kRowStrings) {
+    const Index bytes = lesser(simd::kBytes, stride - first / 8);
+    for (Index word = 0; word < pairs.words; ++word) {
+      Words block[64];
+      strings_to_rows(pairs.right + first, pairs.right_count - first, word, block);
+      for (int r = 0; r < 64; ++r) {
+        __builtin_memcpy(rows + (64 * word + r) * stride + first / 8, block + r, bytes);
       }
     }
+  }
+  SortedRows sorted;
+  for (Index i = 0; i < pairs.left_count; i += 8, shared += 8 * pairs.right_count) {
+    const Index count = lesser(8, pairs.left_count - i);
+    sorted.sort(pairs.left + i, count, pairs.words);
+    PatternSums{sorted, weights, rows, stride, count, pairs.right_count, shared}.add(
+        pairs.upper_only ? i / 8 : 0);
   }
 }
 
 template <>
 void add_listed_rows<simd::kLevel>(const StringPairs& pairs, const ListedRows& listed) {
-  constexpr Index kStrings = 64 * kWords;
   constexpr Index kZeroRow = 64 * kListedWords;
-  const Index panels = ceil_div(pairs.right_count, kStrings);
+  const Index panels = ceil_div(pairs.right_count, kRowStrings);
   const auto rows_of = [&](Index panel) {
     return reinterpret_cast<Words*>(listed.rows) + panel * (kZeroRow + 1);
   };
   for (Index panel = 0; panel < panels; ++panel) {
-    strings_to_rows(pairs.right + panel * kStrings, pairs.right_count - panel * kStrings,
-                    pairs.words, rows_of(panel));
+    for (Index word = 0; word < pairs.words; ++word) {
+      strings_to_rows(pairs.right + panel * kRowStrings, pairs.right_count - panel * kRowStrings,
+                      word, rows_of(panel) + 64 * word);
+    }
     rows_of(panel)[kZeroRow] = Words{};
   }
   std::uint16_t list[kZeroRow + kAddedRows];
   for (Index i = 0; i < pairs.left_count; ++i) {
     const Index length = list_rows(pairs.left[i], pairs.words, kZeroRow, list);
     auto* counters = reinterpret_cast<Words*>(listed.counters + i * kCounterBits * listed.width);
-    for (Index panel = pairs.upper_only ? i / kStrings : 0; panel < panels && length > 0; ++panel) {
+    for (Index panel = pairs.upper_only ? i / kRowStrings : 0; panel < panels && length > 0;
+         ++panel) {
       const Words* rows = rows_of(panel);
       Words planes[kCounterBits];
 #pragma GCC unroll 16

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 # The side of a tile of counts. Many categories need wide tiles to repay reading the rows.
-_NARROW_TILE, _WIDE_TILE = 512, 1024
+# A narrow one is 255 binary columns, which with the constant feature fill whole vectors.
+_NARROW_TILE, _WIDE_TILE = 510, 1024
 # The counts in one pass over a stream, or in one step of the progress bar.
 _BATCH_CELLS = 2**23
 # More cells for a number column would mostly add bias to its mutual informations.
