@@ -9,23 +9,14 @@ LatentShape as_shape(const Array<int>& parents, const Array<int>& sizes, const A
   return {as_vector(parents), as_vector(sizes), as_span(states)};
 }
 
-// A new array, which fill(its data) writes without the GIL.
-template <class Fill>
-Array<double> filled(const std::vector<Index>& shape, Fill fill) {
-  Array<double> result(shape);
-  double* out = result.mutable_data();
-  without_gil([&] { fill(out); });
-  return result;
-}
-
 // Binds a query that gives each row the distributions of some columns.
 template <auto Query>
 Array<double> distributions(const LatentEngine& engine, const Codes& codes,
                             const Array<int>& columns) {
   Index width = 0;
   for (const int column : as_span(columns)) width += engine.shape().sizes.at(column);
-  return filled({codes.rows(), width},
-                [&](double* out) { (engine.*Query)(codes, as_span(columns), out); });
+  return new_array({codes.rows(), width},
+                   [&](double* out) { (engine.*Query)(codes, as_span(columns), out); });
 }
 
 }  // namespace
@@ -42,7 +33,7 @@ void register_latent(py::module_& module) {
       }))
       .def("log_prob",
            [](const LatentEngine& engine, const Codes& codes) {
-             return filled({codes.rows()}, [&](double* out) { engine.log_prob(codes, out); });
+             return new_array({codes.rows()}, [&](double* out) { engine.log_prob(codes, out); });
            })
       .def("posteriors", &distributions<&LatentEngine::posteriors>)
       .def("leave_one_out", &distributions<&LatentEngine::leave_one_out>)

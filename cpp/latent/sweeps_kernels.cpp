@@ -86,51 +86,67 @@ class Variable {
   Index size_, states_;
 };
 
-// out[row] = in[row] * matrix, in the allowed states. The matrix has a row for each state of `in`.
-void multiply(int count, const Vectors in, const double* matrix, const Vectors out,
-              Lookahead ahead) {
+TREESKETCH_INLINE Word all_rows(const SweepBatch& batch) {
+  return ~Word{0} >> (kBatchRows - batch.count);
+}
+
+TREESKETCH_INLINE Word rows_holding(const Code* cells, int count, Index code) {
+  Word rows = 0;
+  for (int row = 0; row < count; ++row) rows |= Word{cells[row] == code} << row;
+  return rows;
+}
+
+// The part of a matrix that leads from some of `in`'s states to some of `out`'s.
+TREESKETCH_INLINE auto block_of(const double* matrix, Allowed from, Allowed to,
+                                const Vectors& out) {
   const Index stride = out.size * out.states;
-  const auto block = [&](Allowed from, Allowed to) {
-    return simd::Strided(matrix + from.first * stride + to.first, stride);
-  };
-  if (in.states * out.states < kSharedFrom) {
-    for (int row = 0; row < count; ++row) {
-      const Allowed from = in[row], to = out[row];
-      simd::multiply<false>(1, from.count, to.count, simd::Strided(from.numbers, 0),
-                            block(from, to), simd::Strided(to.numbers, 0));
-    }
-    return;
-  }
-  for (Word pending = ~Word{0} >> (kBatchRows - count); pending != 0;) {
-    const int leader = __builtin_ctzll(pending);
-    Word alike = 0;
-    for (int row = leader; row < count; ++row) {
-      const bool same = in.cells[row] == in.cells[leader] && out.cells[row] == out.cells[leader];
-      alike |= Word{same} << row;
-    }
-    pending ^= alike;
+  return simd::Strided(matrix + from.first * stride + to.first, stride);
+}
+
+// Does the work of `multiply`, with one matrix product for all rows that have the same two cells.
+void multiply_in_groups(Word rows, const Vectors in, const double* matrix, const Vectors out,
+                        Lookahead ahead) {
+  const int count = kBatchRows - __builtin_clzll(rows | 1);
+  while (rows != 0) {
+    const int leader = __builtin_ctzll(rows);
+    Word alike = rows & rows_holding(in.cells, count, in.cells[leader]) &
+                 rows_holding(out.cells, count, out.cells[leader]);
+    rows ^= alike;
+    const Allowed from = in[leader], to = out[leader];
     const double* sources[kBatchRows];
     double* targets[kBatchRows];
     Index found = 0;
     for (; alike != 0; alike &= alike - 1, ++found) {
-      sources[found] = in[__builtin_ctzll(alike)].numbers;
-      targets[found] = out[__builtin_ctzll(alike)].numbers;
+      const Index past_leader = __builtin_ctzll(alike) - leader;
+      sources[found] = from.numbers + past_leader * in.stride;
+      targets[found] = to.numbers + past_leader * out.stride;
     }
-    const Allowed from = in[leader], to = out[leader];
     simd::multiply<false>(
-        found, from.count, to.count, [&](Index i) { return sources[i]; }, block(from, to),
-        [&](Index i) { return targets[i]; }, ahead);
+        found, from.count, to.count, [&](Index i) { return sources[i]; },
+        block_of(matrix, from, to, out), [&](Index i) { return targets[i]; }, ahead);
   }
 }
 
-// The table of the node at `position`, if there is one, to be fetched early.
-Lookahead table_ahead(const SweepBatch& batch, const double* tables, int position) {
-  Lookahead ahead;
-  if (position >= 0 && position < batch.tree.count) {
-    const LatentNode& node = batch.tree.nodes[position];
-    ahead.add(tables + node.table, tables + node.table + node.height() * node.width());
+// For each of `rows`, out[row] = in[row] * matrix in the allowed states. The matrix is the node's
+// among `tables`, and has a row for each state of `in`. The node at `next` is fetched meanwhile.
+TREESKETCH_INLINE void multiply(const SweepBatch& batch, Word rows, const Vectors& in,
+                                const Vectors& out, const double* tables, const LatentNode& node,
+                                int next) {
+  const double* matrix = tables + node.table;
+  if (in.states * out.states >= kSharedFrom) {
+    Lookahead ahead;
+    if (next >= 0 && next < batch.tree.count) {
+      const LatentNode& upcoming = batch.tree.nodes[next];
+      const double* table = tables + upcoming.table;
+      ahead.add(table, table + upcoming.height() * upcoming.width());
+    }
+    return multiply_in_groups(rows, in, matrix, out, ahead);
   }
-  return ahead;
+  for (; rows != 0; rows &= rows - 1) {
+    const Allowed from = in[__builtin_ctzll(rows)], to = out[__builtin_ctzll(rows)];
+    simd::multiply<false>(1, from.count, to.count, simd::Strided(from.numbers, 0),
+                          block_of(matrix, from, to, out), simd::Strided(to.numbers, 0));
+  }
 }
 
 // Returns the logarithm of the factor that was taken out.
@@ -165,12 +181,14 @@ TREESKETCH_INLINE double absorb(Allowed target, const double* factors, bool is_f
   return is_large ? 0 : rescale(target);
 }
 
-void absorb_each(int count, const Vectors target, const Vectors factors, bool is_first = false) {
-  for (int row = 0; row < count; ++row) absorb(target[row], factors[row].numbers, is_first);
+void absorb_each(Word rows, const Vectors target, const Vectors factors, bool is_first = false) {
+  for (; rows != 0; rows &= rows - 1) {
+    absorb(target[__builtin_ctzll(rows)], factors[__builtin_ctzll(rows)].numbers, is_first);
+  }
 }
 
-void copy_each(int count, const Vectors target, const Vectors source) {
-  absorb_each(count, target, source, true);
+void copy_each(Word rows, const Vectors target, const Vectors source) {
+  absorb_each(rows, target, source, true);
 }
 
 void set_to_ones(int count, const Vectors target) {
@@ -183,7 +201,7 @@ TREESKETCH_INLINE double dot(const double* a, const double* b, Index count) {
   if (count >= kLanes) {
     Doubles sums{};
     for (; i + kLanes <= count; i += kLanes) sums += load(a + i) * load(b + i);
-    total = simd::fold(sums);
+    total = simd::sum(sums);
   }
 #pragma GCC unroll 1
   for (; i < count; ++i) total += a[i] * b[i];
@@ -201,33 +219,35 @@ void send_up(const SweepBatch& batch, int position, double* log_probs) {
   }
   const bool any_value = parent.places.any_value >= 0;
   const Vectors message = parent.spare(), belief = parent.belief();
-  multiply(count, own.belief(), batch.transposed + node.table,
-           any_value ? message.for_any_value() : message,
-           table_ahead(batch, batch.transposed, position - 1));
+  multiply(batch, all_rows(batch), own.belief(), any_value ? message.for_any_value() : message,
+           batch.transposed, node, position - 1);
   if (any_value)
-    absorb_each(count, parent.any_value(), message.for_any_value(), node.is_last_child);
-  if (own.places.later >= 0) copy_each(count, parent.at(own.places.later), belief);
-  if (own.places.message >= 0) copy_each(count, parent.at(own.places.message), message);
+    absorb_each(all_rows(batch), parent.any_value(), message.for_any_value(), node.is_last_child);
+  if (own.places.later >= 0) copy_each(all_rows(batch), parent.at(own.places.later), belief);
+  if (own.places.message >= 0) copy_each(all_rows(batch), parent.at(own.places.message), message);
   for (int row = 0; row < count; ++row) {
     log_probs[row] += absorb(belief[row], message[row].numbers, node.is_last_child);
   }
 }
 
 // Leaves in the node's spare vectors the probability of each of its states, jointly with all cells
-// outside its subtree.
-void send_down(const SweepBatch& batch, int position) {
+// outside its subtree. Returns the rows that ask for the node's own distribution.
+Word send_down(const SweepBatch& batch, int position) {
   const LatentNode& node = batch.tree.nodes[position];
   const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
+  const bool any_value = own.places.any_value >= 0;
+  const Word asking = any_value ? all_rows(batch) : rows_holding(own.cells, batch.count, node.size);
+  const Word rows = node.is_leaf ? asking : all_rows(batch);
   Vectors outside = parent.belief();
   if (node.parent < 0) {
     set_to_ones(batch.count, outside);
   } else if (!node.is_last_child) {
     outside = parent.at(own.places.later);
-    absorb_each(batch.count, outside, parent.belief());
+    absorb_each(rows, outside, parent.belief());
   }
-  multiply(batch.count, outside, batch.tables + node.table,
-           own.places.any_value >= 0 ? own.spare().for_any_value() : own.spare(),
-           table_ahead(batch, batch.tables, position + 1));
+  multiply(batch, rows, outside, any_value ? own.spare().for_any_value() : own.spare(),
+           batch.tables, node, position + 1);
+  return own.places.answer >= 0 ? asking : 0;
 }
 
 // The node's distribution, from what is outside its subtree and what is below it.
@@ -254,13 +274,12 @@ Code best_value(const LatentNode& node, const double* outside, const double* bel
 void fill_node(const SweepBatch& batch, int position) {
   const LatentNode& node = batch.tree.nodes[position];
   const Variable own = Variable::of(batch, node);
-  send_down(batch, position);
   const Vectors outside = own.spare(), belief = own.belief();
-  for (int row = 0; own.places.answer >= 0 && row < batch.count; ++row) {
-    if (own.cells[row] != node.size) continue;
+  for (Word rows = send_down(batch, position); rows != 0; rows &= rows - 1) {
+    const int row = __builtin_ctzll(rows);
     own.cells[row] = best_value(node, outside[row].numbers, belief[row].numbers);
   }
-  if (!node.is_leaf) copy_each(batch.count, belief, outside);
+  if (!node.is_leaf) copy_each(all_rows(batch), belief, outside);
   if (own.places.refilled >= 0) set_to_ones(batch.count, own.at(own.places.refilled));
 }
 
@@ -270,13 +289,14 @@ void finish_subtree(const SweepBatch& batch, const LatentNode& node) {
   if (own.places.refilled < 0 && own.places.message < 0) return;
   Vectors message = parent.spare();
   if (own.places.refilled >= 0) {
-    multiply(batch.count, own.at(own.places.refilled), batch.transposed + node.table, message, {});
+    multiply(batch, all_rows(batch), own.at(own.places.refilled), message, batch.transposed, node,
+             -1);
   } else {
     message = parent.at(own.places.message);
   }
-  if (!node.is_last_child) absorb_each(batch.count, parent.belief(), message);
+  if (!node.is_last_child) absorb_each(all_rows(batch), parent.belief(), message);
   if (parent.places.refilled >= 0) {
-    absorb_each(batch.count, parent.at(parent.places.refilled), message);
+    absorb_each(all_rows(batch), parent.at(parent.places.refilled), message);
   }
 }
 
@@ -317,19 +337,17 @@ void infer_down<simd::kLevel>(const SweepBatch& batch, Index width, double* out)
     const LatentNode& node = batch.tree.nodes[i];
     const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
     if (own.places.visited) {
-      send_down(batch, i);
-      const bool every_row = own.places.any_value >= 0;
       const Vectors outside = own.spare().for_any_value();
-      const Vectors below = every_row ? own.any_value() : own.belief();
-      for (int row = 0; own.places.answer >= 0 && row < batch.count; ++row) {
-        if (!every_row && own.cells[row] != node.size) continue;
+      const Vectors below = own.places.any_value >= 0 ? own.any_value() : own.belief();
+      for (Word rows = send_down(batch, i); rows != 0; rows &= rows - 1) {
+        const int row = __builtin_ctzll(rows);
         write_distribution(node, outside[row].numbers, below[row].numbers,
                            out + row * width + own.places.answer);
       }
-      if (!node.is_leaf) copy_each(batch.count, own.belief(), own.spare());
+      if (!node.is_leaf) copy_each(all_rows(batch), own.belief(), own.spare());
     }
     if (own.places.message >= 0) {
-      absorb_each(batch.count, parent.belief(), parent.at(own.places.message));
+      absorb_each(all_rows(batch), parent.belief(), parent.at(own.places.message));
     }
   }
 }

@@ -7,9 +7,10 @@ from treesketch import sketches, spins, spn
 from treesketch.compare import Distance, select, total_variation
 from treesketch.compression import Message, compress
 from treesketch.latent import LatentTree, fit_graphical, fit_latent
-from treesketch.model import Mixture, Model, load
+from treesketch.model import Mixture, Model, Prediction, load
 from treesketch.spn import SPN, fit_spn
 from treesketch.structure.chow_liu import chow_liu
+from treesketch.table import between
 from treesketch.ttns import (
     TTNS,
     RankWarning,
@@ -29,9 +30,11 @@ __all__ = [
     "Message",
     "Mixture",
     "Model",
+    "Prediction",
     "RankWarning",
     "SampleSize",
     "Sketcher",
+    "between",
     "chow_liu",
     "compress",
     "fit_graphical",

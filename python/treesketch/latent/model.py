@@ -17,7 +17,7 @@ from treesketch.model.base import family
 from treesketch.model.report import Report
 from treesketch.storage import State, stored
 from treesketch.structure.hidden import resized
-from treesketch.structure.tree import Tree
+from treesketch.structure.tree import Tree, hidden_nodes
 from treesketch.table import Column, Rows, Schema
 
 if TYPE_CHECKING:
@@ -60,8 +60,7 @@ class LatentTree(Model, kind="latent_tree"):
     def __init__(
         self, tree: Any, tables: Sequence[ArrayLike] | Mapping[Any, ArrayLike], *, root: Column = 0
     ) -> None:
-        flags = tree.nodes(data="hidden") if hasattr(tree, "nodes") else ()
-        hidden = [node for node, flag in flags if flag]
+        hidden = hidden_nodes(tree)
         width = len(tables) - len(hidden)
         if isinstance(tables, Mapping):
             names = [*range(width), *hidden]
@@ -148,12 +147,8 @@ class LatentTree(Model, kind="latent_tree"):
         Returns
         -------
         TTNS
-            A network with non-negative cores, on the same tree.
-
-        Raises
-        ------
-        ValueError
-            If the cores would not fit in memory, as at a node with many neighbours.
+            A network with non-negative cores. It has the same tree, except that the children of a
+            node with many are chained, which keeps the cores small.
         """
         network: TTNS = family("ttns")._of_latent_tree(self)
         return network
@@ -167,6 +162,11 @@ class LatentTree(Model, kind="latent_tree"):
     @property
     def _parameter_count(self) -> int:
         return int(self._layout.entries)
+
+    @cached_property
+    def _may_be_zero(self) -> bool:
+        # Another engine's dense tables may be too large to build.
+        return not (isinstance(self._engine, _core.LatentEngine) and self._values.min() > 0)
 
     @property
     def _nodes(self) -> tuple[Column, ...]:

@@ -2,6 +2,7 @@
 
 from treesketch.model.base import Model, load
 from treesketch.model.mixture import Mixture
+from treesketch.model.prediction import Prediction
 from treesketch.model.report import Report
 
-__all__ = ["Mixture", "Model", "Report", "load"]
+__all__ = ["Mixture", "Model", "Prediction", "Report", "load"]

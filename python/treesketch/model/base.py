@@ -1,31 +1,43 @@
-"""The questions that every model answers, written once on three primitives."""
+"""What every model offers its users. Each query's work is done in a module of its own."""
 
-import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from treesketch import _core, storage
-from treesketch._util.arguments import Seed, native_seed, sample_generator, whole_number
-from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
+from treesketch import storage
+from treesketch._util.arguments import Seed, sample_generator, whole_number
+from treesketch._util.docstrings import with_shared_keywords
+from treesketch._util.ragged import Floats
 from treesketch._util.runtime import require_memory
+from treesketch.model import marginals, scores
+from treesketch.model.conditions import Given, conditional
+from treesketch.model.display import MOST_ROWS, Table, shown
+from treesketch.model.distribution import Distribution, by_column, checked_posteriors
+from treesketch.model.imputation import impute
+from treesketch.model.prediction import Prediction, predict
+from treesketch.model.probability import probability
 from treesketch.model.report import Report
-from treesketch.table import Column, Labels, Rows, Schema, Unknown
-from treesketch.table.source import named_row
+from treesketch.model.whole_rows import most_probable, sample
+from treesketch.table import Column, Labels, Schema, Unknown
+from treesketch.table.labels import listed
 from treesketch.table.streamed import in_blocks, score_blocks
 
-Given = Mapping[Any, Any] | None
-
-# Queries that build large intermediates work in pieces of about this many numbers.
-_PIECE = 2**22
-_ENUMERATED = 2**12
 _KINDS: dict[str, type["Model"]] = {}
 
 
-class Model(ABC):
-    """A probability distribution over the rows of a table. Models are immutable."""
+class Model(Distribution):
+    """A probability distribution over the rows of a table.
+
+    This is the base of every family, and is not built directly. Models are immutable.
+
+    Parameters
+    ----------
+    schema : Schema
+        The table's columns and their labels.
+    report : Report, optional
+        What the fit chose and saw.
+    """
 
     _kind: ClassVar[str]
 
@@ -40,59 +52,6 @@ class Model(ABC):
         self._report = Report() if report is None else report
 
     @abstractmethod
-    def _log_prob(self, rows: Rows) -> Floats:
-        """Per row, with missing cells summed out."""
-
-    @abstractmethod
-    def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        """The columns' distributions given each row, side by side. An impossible row gives zeros or NaN."""
-
-    @abstractmethod
-    def _complete(self, rows: Rows, seed: int) -> Rows:
-        """The rows, none impossible, with their missing cells drawn."""
-
-    def _restricted(
-        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
-    ) -> tuple["Model", float]:
-        """The model given an event, and the log of that event's probability.
-
-        The event multiplies each row's probability by `weights[k][code]`, for some columns k, and
-        confines the Gaussian columns of `ranges` to (low, high). The result has this model's
-        schema, and is only queried. If the logarithm is -inf, it may be any model.
-        """
-        raise NotImplementedError
-
-    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
-        """As `_posteriors`, but each column is given only the row's other cells.
-
-        This version makes one query for each column.
-        """
-        sizes, codes = self._schema.sizes, rows.codes.unpack()
-        parts = [np.empty((rows.size, 0))]
-        for k in columns.tolist():
-            others = codes.copy()
-            others[k] = sizes[k]
-            without = rows._replace(codes=_core.Codes(sizes, others))
-            parts.append(self._posteriors(without, np.array([k])))
-        return np.concatenate(parts, axis=1)
-
-    def _fill(self, rows: Rows, columns: Ints) -> Rows:
-        """The rows, none impossible, with each missing code at its mode given those filled before.
-
-        Gaussian columns are left as they are. This version makes one query for each column.
-        """
-        sizes, codes = self._schema.sizes, rows.codes.unpack()
-        for k in np.intersect1d(columns, np.flatnonzero(rows.codes.has_missing)):
-            holes = np.flatnonzero(codes[k] == sizes[k])
-            codes[k, holes] = self._posteriors(rows.take(holes), np.array([k])).argmax(axis=1)
-            rows = rows._replace(codes=_core.Codes(sizes, codes))
-        return rows
-
-    def _mode(self, row: Rows) -> Rows:
-        """The most probable completion of one possible row. This version approximates it."""
-        return self._fill(row, self._discrete_positions())
-
-    @abstractmethod
     def _state(self) -> storage.State:
         """The numeric arrays that, with the schema, make the model."""
 
@@ -103,11 +62,16 @@ class Model(ABC):
 
     @property
     def columns(self) -> tuple[Column, ...]:
+        """The columns' names, in order."""
         return self._schema.columns
 
     @property
     def categories(self) -> dict[Column, Labels]:
-        """Each discrete column's labels, in the order of the axes of every answer."""
+        """Each column's labels, in the order of the axes of every answer.
+
+        A number column is listed by its cells: a cell of one value by that value, and any other by
+        a `between`. A Gaussian column of an `SPN` has no cells, and is left out.
+        """
         pairs = zip(self.columns, self._schema.labels, strict=True)
         return {column: labels for column, labels in pairs if labels is not None}
 
@@ -116,154 +80,335 @@ class Model(ABC):
         """What the fit chose and saw."""
         return self._report
 
+    @with_shared_keywords
     def log_prob(self, rows: Any, *, unknown: Unknown = "error") -> Floats:
-        """The log-probability of each row in nats, with missing cells summed out.
+        """Score rows, with their missing cells summed out.
 
-        `unknown="missing"` treats a label that the model has not seen as a missing cell. Memory
-        maps and Dask tables are read a block at a time.
+        Memory maps and Dask tables are read a block at a time.
+
+        Parameters
+        ----------
+        {rows}
+        {unknown}
+
+        Returns
+        -------
+        numpy.ndarray
+            Each row's log-probability in nats, or -inf if it is impossible. A column with
+            fractions contributes a density, per unit of that column.
+
+        Raises
+        ------
+        ValueError
+            If a column is absent, or a label is unseen and `unknown` is "error".
+
+        Examples
+        --------
+        >>> import treesketch as ts
+        >>> model = ts.spins.ising([(0, 1)], beta=0.0)
+        >>> np.exp(model.log_prob([[1, -1], [1, None]])).round(2).tolist()
+        [0.25, 0.5]
         """
         if blocks := in_blocks(rows, "rows", None):
-            return score_blocks(blocks, self._schema, unknown, self._log_prob)
-        return self._log_prob(self._schema.encode(self._schema.read(rows), unknown))
+            return score_blocks(blocks, self._schema, unknown, partial(scores.log_prob, self))
+        return scores.log_prob(self, self._schema.encode(self._schema.read(rows), unknown))
 
+    @with_shared_keywords
     def sample(self, n: int, given: Given = None, seed: Seed = None) -> Any:
-        """`n` independent rows, in the kind of table that was fitted."""
-        n = whole_number("n", n, 0)
-        require_memory(1.5 * n * len(self.columns), f"n={n} rows", "Draw them in batches.")
-        key = native_seed(sample_generator(seed))
-        if given is None and not self._schema.encoder.real_columns:
-            rows = Rows(_core.Codes.all_missing(self._schema.sizes, n))
-        else:
-            rows = self._evidence(given).take(np.zeros(n, dtype=np.int64))
-        return self._schema.decode(self._complete(rows, key))
+        """Draw independent rows.
 
+        No draw is rejected, so a rare condition costs no more than a common one.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        {given}
+        seed : int or numpy.random.Generator, optional
+            The source of randomness. Without one, every call gives fresh rows.
+
+        Returns
+        -------
+        array or data frame
+            The rows, in the kind of table and the dtypes that were fitted.
+
+        Raises
+        ------
+        ValueError
+            If `given` is invalid or impossible, or the rows would not fit in memory.
+        """
+        n = whole_number("n", n, 0)
+        require_memory(float(n) * self._schema.row_bytes, f"n={n} rows", "Draw them in batches.")
+        return sample(self, n, given, sample_generator(seed))
+
+    @with_shared_keywords
+    def probability(self, event: Given, given: Given = None) -> float:
+        """Compute the probability that some columns meet some conditions.
+
+        Parameters
+        ----------
+        event : mapping
+            For each of some columns, a condition: a value, a set or list of values, or `between`.
+        {given}
+
+        Returns
+        -------
+        float
+            P(event | given). A single value of a real-valued column has probability 0.
+
+        Raises
+        ------
+        ValueError
+            For an empty set, a reversed range, a range on unordered labels, an unseen label, or an
+            impossible `given`.
+
+        Examples
+        --------
+        >>> import treesketch as ts
+        >>> model = ts.spins.clock([(0, 1)], states=4, beta=0.0)
+        >>> round(model.probability({0: {0, 1, 2}}, given={0: [2, 3], 1: 0}), 2)
+        0.5
+        """
+        return probability(self, event, given)
+
+    @with_shared_keywords
     def marginal(self, columns: Iterable[Column], given: Given = None) -> Floats:
-        """The joint distribution of `columns`, with one axis for each in the order of `categories`."""
+        """Compute the joint distribution of some columns.
+
+        Parameters
+        ----------
+        columns : list of columns
+            The columns, or one of them.
+        {given}
+
+        Returns
+        -------
+        numpy.ndarray
+            One axis for each column, in the order of its `categories`.
+
+        Raises
+        ------
+        ValueError
+            If a column is unknown, repeated or Gaussian, `given` is invalid or impossible, or the
+            answer would not fit in memory.
+        """
         is_name = isinstance(columns, str) or (
             isinstance(columns, tuple) and columns in self.columns
         )
         names: Iterable[Any] = (
             [columns] if is_name or not isinstance(columns, Iterable) else columns
         )
-        positions = [self._discrete_position(column, "columns") for column in names]
+        positions = [self._schema.position(column, "columns") for column in names]
         if len(set(positions)) < len(positions):
             raise ValueError("columns names a column twice; name each once.")
-        shape = self._schema.sizes[positions].tolist()
-        cells = math.prod(map(float, shape))
-        require_memory(32 * cells, f"a marginal of {len(shape)} columns", "Ask for fewer.")
-        evidence = self._evidence(given)
-        if cells <= _ENUMERATED:
-            return self._joint(evidence, positions).reshape(shape)
-        # Posteriors give all values of the largest column at once.
-        last = int(np.argmax(shape))
-        joint = self._joint(evidence, positions[:last] + positions[last + 1 :], positions[last])
-        return np.moveaxis(joint.reshape([*shape[:last], *shape[last + 1 :], -1]), -1, last)
+        if reals := [self.columns[k] for k in positions if self._schema.labels[k] is None]:
+            raise ValueError(
+                f"column {reals[0]!r} is real-valued, with no cells for an axis; ask for it with "
+                "predict or probability."
+            )
+        model, row, *_ = conditional(self, given)
+        return marginals.joint(model, row, positions)
 
+    @with_shared_keywords
     def posteriors(self, rows: Any, *, unknown: Unknown = "error") -> dict[Column, Floats]:
-        """For each column, an (N, categories) array: its distribution given each row's observed cells."""
+        """Compute every column's distribution given each row's known cells.
+
+        Parameters
+        ----------
+        {rows}
+        {unknown}
+
+        Returns
+        -------
+        dict
+            For each column of `categories`, a (rows, categories) array. A known cell has all of
+            its mass on its own value.
+
+        Raises
+        ------
+        ValueError
+            If a row is impossible, or the answer would not fit in memory.
+        """
         encoded = self._schema.encode(self._schema.read(rows), unknown)
         positions = self._discrete_positions()
-        starts = starts_of(self._schema.sizes[positions]).tolist()
-        require_memory(
-            8.0 * encoded.size * starts[-1], "the posteriors", "Pass fewer rows at once."
+        parts = by_column(
+            checked_posteriors(self, encoded, positions), self._schema.sizes[positions]
         )
-        distributions = self._possible_posteriors(encoded, positions)
-        return {
-            self.columns[k]: distributions[:, starts[i] : starts[i + 1]]
-            for i, k in enumerate(positions)
-        }
+        return {self.columns[k]: part for k, part in zip(positions.tolist(), parts, strict=True)}
 
-    def impute(self, rows: Any, *, unknown: Unknown = "error") -> Any:
-        """A copy of `rows` with each missing cell at its most probable label."""
+    @with_shared_keywords
+    def predict(
+        self, column: Column, rows: Any = None, *, unknown: Unknown = "error"
+    ) -> Prediction:
+        """Compute one column's distribution given each row's other cells.
+
+        Parameters
+        ----------
+        column : column
+            The column to predict. Its own value in `rows` is ignored, and it may be absent.
+        rows : array, data frame or mapping, optional
+            A table, or one mapping from columns to conditions. By default nothing is known.
+        {unknown}
+
+        Returns
+        -------
+        Prediction
+            Its `labels`, `probabilities` and `mode`, and for numbers `mean`, `std` and `quantile`.
+
+        Raises
+        ------
+        ValueError
+            If `column` is unknown, or a row's other cells are impossible.
+
+        Examples
+        --------
+        >>> import treesketch as ts
+        >>> model = ts.spins.ising([(0, 1)], beta=1.0)
+        >>> model.predict(1, [[1, None], [-1, None]]).probabilities.shape
+        (2, 2)
+        """
+        return predict(self, column, rows, unknown)
+
+    @with_shared_keywords
+    def impute(
+        self, rows: Any, draw: bool = False, seed: Seed = None, *, unknown: Unknown = "error"
+    ) -> Any:
+        """Fill the holes of a table. Known cells never change.
+
+        Parameters
+        ----------
+        {rows}
+        draw : bool, default False
+            By default, each label is the most probable one given the fills before it, and each
+            number is its mean given the labels. If True, each row's holes are one joint draw, so
+            that repeated calls give multiple imputations.
+        seed : int or numpy.random.Generator, optional
+            The source of randomness for `draw`. Without one, every call gives fresh draws.
+        {unknown}
+
+        Returns
+        -------
+        array, data frame or dict
+            A filled copy of `rows`.
+
+        Raises
+        ------
+        ValueError
+            If the known cells of a row with holes are impossible.
+        """
+        if draw not in (True, False):
+            raise TypeError(f"draw is {draw!r}; pass True or False.")
+        generator = sample_generator(seed)
+        return impute(self, rows, unknown, generator if draw else None)
+
+    @with_shared_keywords
+    def most_probable(self, given: Given = None) -> dict[Column, Any]:
+        """Find the row that scores highest.
+
+        This is exact for a tree without hidden states, and wherever at most 4,096 rows are
+        possible. Otherwise a search finds a row that no change of one cell improves.
+
+        Parameters
+        ----------
+        {given}
+
+        Returns
+        -------
+        dict
+            A value for every column.
+
+        Raises
+        ------
+        ValueError
+            If `given` is invalid or impossible.
+        """
+        return most_probable(self, given)
+
+    @with_shared_keywords
+    def surprise(self, rows: Any, *, unknown: Unknown = "error") -> Any:
+        """Measure how badly each cell fits the rest of its row.
+
+        The measure is -log of the chance, given the row's other cells, of a value no likelier than
+        this one. So labels and numbers share one scale, on which the likeliest value has 0 and 4.6
+        is exceeded at most once in a hundred.
+
+        Parameters
+        ----------
+        {rows}
+        {unknown}
+
+        Returns
+        -------
+        array, data frame or dict
+            One float for each cell, in the kind of table that was passed. It is NaN for a hole,
+            and where the row's other cells are impossible.
+
+        Raises
+        ------
+        ValueError
+            If a column is absent, or a label is unseen and `unknown` is "error".
+        """
         source = self._schema.read(rows)
-        encoded = self._schema.encode(source, unknown)
-        changed = np.flatnonzero(encoded.codes.has_missing).tolist()
-        return self._schema.decode_into(rows, source, self._most_probable(encoded), changed)
+        require_memory(
+            8.0 * source.size * len(self.columns), "the surprises", "Pass fewer rows at once."
+        )
+        values = scores.surprise(self, source, self._schema.encode(source, unknown))
+        return self._schema.table_like(rows, source, values)
 
     def mutual_information(self, a: Column, b: Column) -> float:
-        """Between two columns, in nats. Of a column with itself, its entropy."""
-        joint = np.diag(self.marginal([a])) if a == b else self.marginal([a, b])
-        return float(_core.table_information(Ragged.of_arrays([joint]), np.array([len(joint)]))[0])
+        """Compute how much two columns tell about each other.
+
+        Number columns go by their cells, and a Gaussian column by 64 equally likely ones.
+
+        Parameters
+        ----------
+        a, b : column
+            The two columns.
+
+        Returns
+        -------
+        float
+            In nats. For a column with itself this is its entropy, or inf if it is Gaussian.
+
+        Raises
+        ------
+        ValueError
+            If `a` or `b` is not a column.
+        """
+        positions = self._schema.position(a, "a"), self._schema.position(b, "b")
+        return marginals.mutual_information(self, *positions)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write one file, which `treesketch.load` opens. A failure leaves an old file whole."""
+        """Write the model to one file, which `treesketch.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. A failure leaves any old file there whole.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written.
+        """
         storage.write(path, storage.Saved(self._kind, self._schema, self._state(), self._report))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._kind, self._schema, dict(self._state()), self._report)
 
-    def _discrete_positions(self) -> Ints:
-        return np.flatnonzero([labels is not None for labels in self._schema.labels])
+    def _repr_html_(self) -> str:
+        rows = [
+            [shown(column), self._description(k)]
+            for k, column in enumerate(self.columns[:MOST_ROWS])
+        ]
+        columns = Table(repr(self), ["column", "holds"], rows, len(self.columns) - len(rows))
+        return columns.html() + (self._report._repr_html_() if self._report else "")
 
-    def _discrete_position(self, column: Column, argument: str) -> int:
-        position = self._schema.position(column, argument)
-        if self._schema.labels[position] is None:
-            raise ValueError(f"column {column!r} is real-valued; {argument} takes discrete ones.")
-        return position
-
-    def _evidence(self, given: Given) -> Rows:
-        """One row that holds `given`."""
-        if given is not None and named_row(given) is None:
-            raise TypeError(f"given is {given!r}; pass a mapping from column to label.")
-        row = self._schema.encode(self._schema.read({} if given is None else given, "given"))
-        if self._log_prob(row)[0] == -np.inf:
-            raise ValueError(
-                f"given is {given!r}, which is impossible: the model gives it probability zero. "
-                "Condition on something that can happen."
-            )
-        return row
-
-    def _joint(self, evidence: Rows, others: list[int], last: int | None = None) -> Floats:
-        """The distribution given `evidence` of (the joint value of `others`, column `last` if any)."""
-        sizes = self._schema.sizes
-        known = evidence.codes.unpack()
-        count = math.prod(sizes[others].tolist())
-        logs, distributions = np.empty(count), np.ones((count, 1 if last is None else sizes[last]))
-        step = max(64, _PIECE // len(sizes))
-        for start in range(0, count, step):
-            piece = np.arange(start, min(start + step, count))
-            codes = np.repeat(known, len(piece), axis=1)
-            if others:
-                codes[others] = np.unravel_index(piece, sizes[others])
-            reals = (
-                None if evidence.reals is None else np.repeat(evidence.reals, len(piece), axis=1)
-            )
-            rows = Rows(_core.Codes(sizes, codes), reals=reals)
-            agrees = (codes == known) | (known == sizes[:, None])
-            logs[piece] = np.where(agrees.all(axis=0), self._log_prob(rows), -np.inf)
-            if last is not None:
-                distributions[piece] = np.nan_to_num(self._posteriors(rows, np.array([last])))
-        joint: Floats = np.exp(logs - logs.max())[:, None] * distributions
-        joint /= joint.sum()
-        return joint
-
-    def _possible_posteriors(self, rows: Rows, columns: Ints, first_row: int = 0) -> Floats:
-        distributions = self._posteriors(rows, columns)
-        if len(columns):
-            possible = distributions[:, : self._schema.sizes[columns[0]]].sum(axis=1) > 0.5
-            if not possible.all():
-                raise ValueError(
-                    f"row {first_row + possible.argmin()} is impossible: the model gives it "
-                    "probability zero, so nothing follows from it. Leave it out."
-                )
-        return distributions
-
-    def _most_probable(self, rows: Rows) -> Rows:
-        """The rows with each missing discrete cell at its posterior's mode."""
-        sizes = self._schema.sizes
-        columns = np.intersect1d(self._discrete_positions(), np.flatnonzero(rows.codes.has_missing))
-        starts = starts_of(sizes[columns]).tolist()
-        codes = rows.codes.unpack()
-        step = max(512, _PIECE // max(len(sizes), starts[-1]))
-        for start in range(0, rows.size if len(columns) else 0, step):
-            piece = codes[:, start : start + step]
-            reals = None if rows.reals is None else rows.reals[:, start : start + step].copy()
-            block = Rows(_core.Codes(sizes, piece), reals=reals)
-            distributions = self._possible_posteriors(block, columns, start)
-            for i, k in enumerate(columns.tolist()):
-                holes = np.flatnonzero(piece[k] == sizes[k])
-                piece[k, holes] = distributions[holes, starts[i] : starts[i + 1]].argmax(axis=1)
-        return rows._replace(codes=_core.Codes(sizes, codes))
+    def _description(self, column: int) -> str:
+        labels = self._schema.labels[column]
+        if labels is None:
+            return "real numbers"
+        return str(self._schema.quantities.get(column) or shown(listed(labels)))
 
 
 def family(kind: str) -> Any:
@@ -274,12 +419,29 @@ def family(kind: str) -> Any:
 
 
 def _restore(kind: str, schema: Schema, state: storage.State, report: Mapping[str, Any]) -> Model:
+    """The model that a file or a pickle holds."""
     model: Model = family(kind)._from_state(schema, state, Report(**report))
     return model
 
 
 def load(path: storage.PathLike) -> Model:
-    """Open a file written by `save`. Loading runs no code from the file."""
+    """Open a file written by `Model.save`. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    Model
+        The model, of the family that was saved, with its report.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or comes from a later release.
+    """
     with open(path, "rb") as file:
         try:
             return _restore(*storage.read(file))

@@ -1,38 +1,49 @@
-"""A weighted mixture of models."""
+"""A weighted mixture of models of any families."""
 
 import json
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Array, Floats, Ints
-from treesketch.model.base import Model, _restore
+from treesketch.model.base import Model, _restore, family
+from treesketch.model.distribution import Distribution, Statistic
+from treesketch.model.pool import Pool, mix
+from treesketch.model.refined import on_cells_of
 from treesketch.model.report import Report
-from treesketch.storage import State, stored
-from treesketch.table import Rows, Schema
+from treesketch.storage import State, read_schema, schema_header, stored
+from treesketch.table import Rows, Schema, finest
 
-
-def mix(log_probs: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """From a line of log-probabilities for each member: the mixture's, and the members' shares.
-
-    The shares of an impossible row are zeros.
-    """
-    with np.errstate(divide="ignore"):
-        joint = log_probs + np.log(weights)[:, None]
-        largest = np.nan_to_num(joint.max(axis=0), neginf=0.0)
-        shares = np.exp(joint - largest)
-        totals = shares.sum(axis=0)
-        return largest + np.log(totals), shares / np.maximum(totals, 1.0)
+__all__ = ["Mixture", "mix"]
 
 
 class Mixture(Model, kind="mixture"):
-    """A row comes from `members[i]` with probability `weights[i]`. Every query is exact.
+    """A row comes from `members[i]` with probability `weights[i]`.
 
-    The members are models of any family on the same columns and categories. The weights are relative, and
-    equal by default.
+    Parameters
+    ----------
+    members : list of Model
+        Models of any families, mixtures too, with the same columns and labels. Fits of one table
+        may group its numbers into different cells, and the mixture then has the finest.
+    weights : array of float, optional
+        The members' relative weights, which are equal by default.
+
+    Raises
+    ------
+    TypeError
+        If a member is not a model.
+    ValueError
+        If there are no members, they differ in their columns or labels, or a weight is invalid.
+
+    Examples
+    --------
+    >>> import treesketch as ts
+    >>> alike, unlike = (ts.spins.ising([(0, 1)], beta) for beta in (5.0, -5.0))
+    >>> Mixture([alike, unlike], [3, 1]).marginal([0, 1]).round(3).tolist()
+    [[0.375, 0.125], [0.125, 0.375]]
     """
 
     def __init__(self, members: Iterable[Model], weights: ArrayLike | None = None) -> None:
@@ -41,13 +52,6 @@ class Mixture(Model, kind="mixture"):
             raise TypeError("members holds something that is not a model; pass only models.")
         if not self._members:
             raise ValueError("members is empty; pass at least one model.")
-        first = self._members[0]
-        for i, member in enumerate(self._members):
-            if (member.columns, member._schema.labels) != (first.columns, first._schema.labels):
-                raise ValueError(
-                    f"members[{i}] differs from members[0] in its columns or categories; fit "
-                    "them on the same columns, with the same categories=."
-                )
         count = len(self._members)
         shares = np.ones(count) if weights is None else np.array(weights, dtype=np.float64)
         if shares.shape != (count,) or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
@@ -56,7 +60,7 @@ class Mixture(Model, kind="mixture"):
             )
         self._weights: Floats = shares / shares.sum()
         self._weights.flags.writeable = False
-        super().__init__(first._schema)
+        super().__init__(_shared_schema([member._schema for member in self._members]))
 
     @classmethod
     def _of(cls, members: Iterable[Model], weights: Floats, report: Report) -> Self:
@@ -70,58 +74,104 @@ class Mixture(Model, kind="mixture"):
 
     @property
     def members(self) -> tuple[Model, ...]:
+        """The models that are mixed."""
         return self._members
 
     @property
     def weights(self) -> Floats:
+        """The members' probabilities, which sum to 1."""
         return self._weights
 
     def __repr__(self) -> str:
         return f"Mixture(columns={len(self.columns)}, members={len(self._members)})"
 
-    def _mix(self, rows: Rows) -> tuple[Floats, Floats]:
-        return mix(np.array([member._log_prob(rows) for member in self._members]), self._weights)
+    @cached_property
+    def _whole(self) -> Distribution:
+        """The mixture as one distribution, which answers every query."""
+        used = np.flatnonzero(self._weights)
+        members = [self._members[i] for i in used.tolist()]
+        parts = [member._whole if isinstance(member, Mixture) else member for member in members]
+        if self._schema.encoder.real_columns:  # Only networks have these, and their sum is one.
+            network: Model = family("spn")._mixed(parts, self._weights[used])
+            return network
+        return Pool([on_cells_of(self._schema, part) for part in parts], self._weights[used])
+
+    @property
+    def _may_be_zero(self) -> bool:
+        return self._whole._may_be_zero
 
     def _log_prob(self, rows: Rows) -> Floats:
-        return self._mix(rows)[0]
+        return self._whole._log_prob(rows)
 
     def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        total = np.zeros((rows.size, self._schema.sizes[columns].sum()))
-        for member, share in zip(self._members, self._mix(rows)[1], strict=True):
-            distributions = np.nan_to_num(member._posteriors(rows, columns), copy=False)
-            distributions *= share[:, None]
-            total += distributions
-        return total
+        return self._whole._posteriors(rows, columns)
+
+    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
+        return self._whole._leave_one_out(rows, columns)
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
-        generator = np.random.default_rng(seed)
-        passed = self._mix(rows)[1].cumsum(axis=0)
-        chosen = (passed <= generator.random(rows.size) * passed[-1]).sum(axis=0)
-        picks = [np.flatnonzero(chosen == i) for i in range(len(self._members))]
-        parts = [
-            member._complete(rows.take(picked), native_seed(generator))
-            for member, picked in zip(self._members, picks, strict=True)
-        ]
-        places = np.empty(rows.size, dtype=np.int64)
-        places[np.concatenate(picks)] = np.arange(rows.size)
-        return Rows.joined([Rows(part.codes, reals=part.reals) for part in parts]).take(places)
+        return self._whole._complete(rows, seed)
+
+    def _fill(self, rows: Rows, columns: Ints) -> Rows:
+        return self._whole._fill(rows, columns)
+
+    def _mode(self, row: Rows) -> Rows:
+        return self._whole._mode(row)
+
+    def _restricted(
+        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
+    ) -> tuple[Distribution, float]:
+        return self._whole._restricted(weights, ranges)
+
+    def _real_summary(
+        self, rows: Rows, columns: Ints, statistic: Statistic, q: float = 0.5
+    ) -> Floats:
+        return self._whole._real_summary(rows, columns, statistic, q)
 
     def _state(self) -> State:
-        kinds = json.dumps([member._kind for member in self._members]).encode()
-        state = {"weights": self._weights, "kinds": np.frombuffer(kinds, np.uint8)}
+        kinds = [member._kind for member in self._members]
+        state = {"weights": self._weights, "kinds": _json_array(kinds)}
         for i, member in enumerate(self._members):
             state |= {f"{name}_{i}": array for name, array in member._state().items()}
+            if member._schema != self._schema:
+                state[f"schema_{i}"] = _json_array(schema_header(member._schema))
         return state
 
     @classmethod
     def _from_state(cls, schema: Schema, state: State, report: Report) -> Self:
         weights = stored(state, "weights", np.float64)
-        kinds = ["latent_tree"] * len(weights)  # Version 1 had no other members.
-        if "kinds" in state:
-            kinds = json.loads(stored(state, "kinds", np.uint8).tobytes())
+        # Version 1 had only latent trees.
+        kinds = _json_value(state, "kinds") if "kinds" in state else ["latent_tree"] * len(weights)
         arrays: dict[str, dict[str, Array]] = {}
         for key, array in state.items():
             name, _, number = key.rpartition("_")
             arrays.setdefault(number, {})[name] = array
-        members = [_restore(kind, schema, arrays[str(i)], {}) for i, kind in enumerate(kinds)]
+        members = []
+        for i, kind in enumerate(kinds):
+            own = arrays[str(i)]
+            own_schema = read_schema(_json_value(own, "schema")) if "schema" in own else schema
+            members.append(_restore(kind, own_schema, own, {}))
         return cls._of(members, weights, report)
+
+
+def _shared_schema(schemas: list[Schema]) -> Schema:
+    try:
+        schema = finest(schemas)
+    except ValueError as error:
+        raise ValueError(
+            f"members must agree in their columns or categories, but {error}"
+        ) from None
+    if schema.encoder.real_columns and any(other.labels != schema.labels for other in schemas):
+        raise ValueError(
+            "members have Gaussian columns, and differ in the cells of others; fit them to the "
+            "same rows with the same seed."
+        )
+    return schema
+
+
+def _json_array(value: Any) -> Array:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def _json_value(state: State, name: str) -> Any:
+    return json.loads(stored(state, name, np.uint8).tobytes())

@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from treesketch.model.display import Table
+
 _SHOWN = 6
 
 
 class Report(Mapping[str, Any]):
     """Named findings, read as attributes or by key. Printing shortens the long ones.
 
-    Values are numbers, labels, numeric arrays, and lists, tuples and dicts of those.
+    Parameters
+    ----------
+    **entries
+        Numbers, labels, numeric arrays, and lists, tuples and dicts of those.
     """
 
     def __init__(self, **entries: Any) -> None:
@@ -35,9 +40,14 @@ class Report(Mapping[str, Any]):
         return self[name]
 
     def __repr__(self) -> str:
-        width = max(map(len, self), default=0)
-        lines = [f"{name:<{width}}  {_brief(value)}" for name, value in self.items()]
-        return "\n".join(lines) or "(nothing was fitted)"
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def _table(self) -> Table:
+        rows = [[name, _brief(value)] for name, value in self.items()]
+        return Table("" if rows else "(nothing was fitted)", [], rows)
 
 
 def _brief(value: Any, most: int = _SHOWN) -> str:

@@ -182,11 +182,6 @@ class SPN(Model, kind="spn"):
         networks = [member._network for member in members]
         return cls._of_network(mixture_of(networks, weights), members[0]._schema)
 
-    def _most_probable(self, rows: Rows) -> Rows:
-        if len(impossible := np.flatnonzero(self._log_prob(rows) == -np.inf)):
-            raise ValueError(f"row {impossible[0]} is impossible. Leave it out.")
-        return self._fill(rows, self._discrete_positions())
-
     def _state(self) -> State:
         return structure_state(self._network) | {"parameters": self._network.parameters}
 

@@ -51,6 +51,10 @@ class LatentNetwork(TTNS):
         report = self._truncation_report(self._ranks, np.zeros(self._tree.size), 0.0)
         return LatentNetwork(self._latent, self._core_layout, report)
 
+    @property
+    def _may_be_zero(self) -> bool:
+        return self._latent._may_be_zero
+
     def _log_prob(self, rows: Rows) -> Floats:
         return self._latent._log_prob(rows)
 

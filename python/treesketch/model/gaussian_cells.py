@@ -1,0 +1,32 @@
+"""Cells for a Gaussian column, which has none of its own, where an answer needs some."""
+
+import numpy as np
+
+from treesketch._util.ragged import Floats
+from treesketch.model.distribution import Distribution
+from treesketch.table import Rows
+
+_CELLS = 64
+
+
+def equal_mass_edges(model: Distribution, column: int) -> Floats:
+    """The edges of cells that are equally likely, from -inf to inf."""
+    blank, columns = model._schema.blank(1), np.array([column])
+    inner = [model._real_summary(blank, columns, "quantile", i / _CELLS) for i in range(1, _CELLS)]
+    return np.concatenate([[-np.inf], np.ravel(inner), [np.inf]])
+
+
+def masses_between(model: Distribution, rows: Rows, column: int, edges: Floats) -> Floats:
+    """The chance that the column lies between each two edges, given each row's other cells."""
+    reals = np.array(rows.reals)
+    below = np.empty((rows.size, len(edges)))
+    for i, edge in enumerate(edges.tolist()):
+        if np.isinf(edge):
+            below[:, i] = edge > 0
+        else:
+            reals[model._schema.encoder.real_columns.index(column)] = edge
+            below[:, [i]] = model._real_summary(
+                rows._replace(reals=reals), np.array([column]), "cdf"
+            )
+    masses: Floats = np.maximum(np.diff(below), 0.0)
+    return masses

@@ -1,0 +1,65 @@
+"""The most probable completion of a row, where max-product does not apply."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from treesketch import _core
+from treesketch._util.ragged import Array, Ints, starts_of
+from treesketch.table import Rows
+
+if TYPE_CHECKING:
+    from treesketch.model.distribution import Distribution
+
+# Up to this many completions, all are scored.
+_MOST_ENUMERATED = 2**12
+# Beyond that, the search draws this many rows, and climbs from the best few.
+_DRAWS = 256
+_CLIMBS = 8
+
+
+def search_mode(model: Distribution, row: Rows, guesses: list[Rows]) -> Rows:
+    """The best completion that the search finds, which is no worse than any of `guesses`."""
+    sizes, known = model._schema.sizes, row.codes.unpack().astype(np.uint16)
+    holes = np.flatnonzero((known[:, 0] == sizes) & (sizes > 1))
+    known[sizes == 1] = 0
+    if np.log2(sizes[holes]).sum() <= math.log2(_MOST_ENUMERATED):
+        candidates = np.repeat(known, sizes[holes].prod(), axis=1)
+        candidates[holes] = np.indices(sizes[holes].tolist()).reshape(
+            len(holes), candidates.shape[1]
+        )
+    else:
+        draws = model._complete(row.take(np.zeros(_DRAWS, dtype=np.int64)), 0)
+        starts = np.concatenate([rows.codes.unpack() for rows in [*guesses, draws]], axis=1)
+        best = _best(model, starts.astype(np.uint16), _CLIMBS)
+        candidates = np.stack([_climb(model, start, holes) for start in best.T], axis=1)
+    return Rows(_core.Codes(sizes, _best(model, candidates, 1)))
+
+
+def _best(model: Distribution, codes: Array, count: int) -> Array:
+    """The rows of `codes` that score highest, each score once."""
+    scores = model._log_prob(Rows(_core.Codes(model._schema.sizes, codes)))
+    return codes[:, np.unique(-scores, return_index=True)[1][:count]]
+
+
+def _climb(model: Distribution, codes: Array, holes: Ints) -> Array:
+    """Change the cells at `holes` until no change of one cell makes the row more probable."""
+    sizes = model._schema.sizes
+    starts, owners = starts_of(sizes[holes])[:-1], np.repeat(np.arange(len(holes)), sizes[holes])
+    while True:
+        (chances,) = model._leave_one_out(Rows(_core.Codes(sizes, codes[:, None])), holes)
+        modes = np.lexsort((-chances, owners))[starts]
+        ratios = chances[starts + codes[holes]] / chances[modes]
+        improvable = np.argsort(ratios)[: np.count_nonzero(ratios < 1 - 1e-9)]
+        # Trying the best 1, 2, 4, ... changes together keeps the steps few on a wide table.
+        trials = np.repeat(codes[:, None], len(improvable).bit_length() + 1, axis=1)
+        for power, trial in enumerate(trials.T[1:]):
+            changed = improvable[: 2**power]
+            trial[holes[changed]] = (modes - starts)[changed]
+        best = _best(model, trials, 1)[:, 0]
+        if np.array_equal(best, codes):
+            return codes
+        codes = best

@@ -1,0 +1,132 @@
+"""The primitives of a weighted sum of distributions."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from treesketch._util.arguments import native_seed
+from treesketch._util.ragged import Floats, Ints, starts_of
+from treesketch.model.distribution import Distribution, by_column, draw, pieces, with_codes
+from treesketch.model.mode_search import search_mode
+from treesketch.table import Rows
+
+# A row's separate modes are kept if they are at most this many nats less probable, together, than
+# one part's fills. They are right more often, but need not fit together.
+_MOST_MISFIT = 1.0
+
+
+def mix(log_probs: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """From each member's log-probabilities, the mixture's and each member's share of it.
+
+    The first axis runs over the members. The shares of an impossible row are zeros.
+    """
+    with np.errstate(divide="ignore"):
+        best = np.nan_to_num(log_probs.max(axis=0), neginf=0.0)
+        joint = (log_probs - best) + np.log(weights).reshape(-1, *[1] * (log_probs.ndim - 1))
+        largest = np.nan_to_num(joint.max(axis=0), neginf=0.0)
+        shares = np.exp(joint - largest)
+        totals = shares.sum(axis=0)
+        return best + largest + np.log(totals), shares / np.maximum(totals, 1.0)
+
+
+class Pool(Distribution):
+    """A row comes from `parts[i]` with the chance `weights[i]`.
+
+    The weights are positive. The parts share one schema, without Gaussian columns.
+    """
+
+    def __init__(self, parts: Sequence[Distribution], weights: Floats) -> None:
+        self._schema, self._parts, self._weights = parts[0]._schema, parts, weights
+
+    @property
+    def _may_be_zero(self) -> bool:
+        return all(part._may_be_zero for part in self._parts)
+
+    def _scores(self, rows: Rows) -> Floats:
+        return np.array([part._log_prob(rows) for part in self._parts])
+
+    def _shares(self, rows: Rows) -> Floats:
+        return mix(self._scores(rows), self._weights)[1]
+
+    def _log_prob(self, rows: Rows) -> Floats:
+        return mix(self._scores(rows), self._weights)[0]
+
+    def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
+        return self._pooled_posteriors(rows, columns, self._shares(rows))
+
+    def _pooled_posteriors(self, rows: Rows, columns: Ints, shares: Floats) -> Floats:
+        total = np.zeros((rows.size, self._schema.sizes[columns].sum()))
+        for part, share in zip(self._parts, shares, strict=True):
+            distributions = part._posteriors(rows, columns)
+            distributions[share == 0] = 0
+            distributions *= share[:, None]
+            total += distributions
+        return total
+
+    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
+        sizes, codes = self._schema.sizes[columns], rows.codes.unpack()[columns].T
+        is_known, starts = codes < sizes, starts_of(sizes)[:-1]
+        own = starts + np.where(is_known, codes, 0)
+        scores = self._scores(rows)
+        shares = mix(scores, self._weights)[1]
+        total, least = np.zeros((rows.size, sizes.sum())), np.ones(rows.size)
+        for part, share in zip(self._parts, shares, strict=True):
+            distributions = part._leave_one_out(rows, columns)
+            # A part's score of the other cells is that of the row, over the own cell's chance.
+            chances = np.where(is_known, np.take_along_axis(distributions, own, axis=1), 1.0)
+            least = np.minimum(least, chances.min(axis=1, initial=1.0))
+            distributions *= np.repeat(share[:, None] / np.maximum(chances, 1e-100), sizes, axis=1)
+            total += distributions
+        # That division fails where a part rules out the row or the cell.
+        hard = np.flatnonzero(~(least > 1e-100))
+        total[hard] = 1
+        if len(columns):
+            total /= np.repeat(np.add.reduceat(total, starts, axis=1), sizes, axis=1)
+        if len(hard):
+            total[hard] = super()._leave_one_out(rows.take(hard), columns)
+        return total
+
+    def _complete(self, rows: Rows, seed: int) -> Rows:
+        generator = np.random.default_rng(seed)
+        chosen = draw(self._shares(rows).T, generator)
+        codes = rows.codes.unpack()
+        for i, part in enumerate(self._parts):
+            picked = np.flatnonzero(chosen == i)
+            drawn = part._complete(rows.take(picked), native_seed(generator))
+            codes[:, picked] = drawn.codes.unpack()
+        return with_codes(rows, codes)
+
+    def _fill(self, rows: Rows, columns: Ints) -> Rows:
+        """Each hole at its own mode where those fit together, and else one part's fills."""
+        sizes, codes = self._schema.sizes, rows.codes.unpack()
+        for where, piece in pieces(rows, sizes[columns].sum()):
+            shares = self._shares(piece)
+            parts = by_column(self._pooled_posteriors(piece, columns, shares), sizes[columns])
+            modes, fills = piece.codes.unpack(), piece.codes.unpack()
+            modes[columns] = [distributions.argmax(axis=1) for distributions in parts]
+            for i, part in enumerate(self._parts):
+                picked = np.flatnonzero(shares.argmax(axis=0) == i)
+                fills[:, picked] = part._fill(piece.take(picked), columns).codes.unpack()
+            differing = np.flatnonzero((modes != fills).any(axis=0))
+            of_modes, of_fills = (
+                self._log_prob(with_codes(piece, candidate).take(differing))
+                for candidate in (modes, fills)
+            )
+            misfits = differing[of_modes < of_fills - _MOST_MISFIT]
+            modes[:, misfits] = fills[:, misfits]
+            codes[:, where] = modes
+        return with_codes(rows, codes)
+
+    def _mode(self, row: Rows) -> Rows:
+        possible = np.flatnonzero(self._shares(row)).tolist()
+        return search_mode(self, row, [self._parts[i]._mode(row) for i in possible])
+
+    def _restricted(
+        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
+    ) -> tuple[Distribution, float]:
+        parts, logs = zip(*(part._restricted(weights, ranges) for part in self._parts), strict=True)
+        log_probability, shares = mix(np.array(logs), self._weights)
+        kept = np.flatnonzero(shares).tolist()
+        if not kept:
+            return self, -np.inf
+        return Pool([parts[i] for i in kept], shares[kept]), float(log_probability)
