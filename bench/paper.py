@@ -259,8 +259,19 @@ def bound(seeds: int) -> None:
             print(f"  {name:18}{norm:>16}{error:12.2g}{rows:10.1e}{rows / PAPER_ROWS:10.0e}")
 
 
+def chain(seeds: int) -> None:
+    """Not in the paper: the Ginzburg-Landau chain, whose 64 sites are real numbers."""
+    truth = ts.spins.ginzburg_landau()
+    test = truth.sample(20_000, seed=seeds)
+    samples = [truth.sample(20_000, seed=seed) for seed in range(seeds)]
+    print(f"\n{'chain, 20,000 rows':36}{'KL':>10}")
+    for fit in (ts.fit_graphical, ts.fit_ttns):
+        losses = [(truth.log_prob(test) - fit(rows).log_prob(test)).mean() for rows in samples]
+        print(f"  {fit.__name__:34}{np.median(losses):10.2f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (trees, recovery, clock, large, ring, bound)}
+    parts = {part.__name__: part for part in (trees, recovery, clock, large, ring, chain, bound)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     parser.add_argument("--seeds", type=int, default=5)

@@ -64,7 +64,7 @@ class Compiler {
     Code members[kMaxCircuitRows + 1];
     int slots[kMaxCircuitRows + 1];
     int found = 0;
-    for (Index item = 0; item < items; ++item) {  // Without branches, which would be coin tosses.
+    for (Index item = 0; item < items; ++item) {  // Branches here would be unpredictable.
       const int slot = class_of[item] * keys + key_of(item);
       const int known = seen[slot], is_new = known == 0 ? 1 : 0;
       members[found] = static_cast<Code>(item);

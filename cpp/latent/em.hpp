@@ -29,8 +29,8 @@ void estimate_table(const LatentNode& node, const float* counts, const float* pr
 
 // The M-step with far fewer free parameters. One distribution is estimated from all of the parent's
 // values together, with the first one's `prior` and `base`. Each value of the parent then scales it
-// by one factor for each category, and leans on that with `tie` counts for each category. `scratch`
-// holds 2 * size + 1 blocks and `size` numbers.
+// by one factor for each category, and has that as a prior of `tie` counts for each category.
+// `scratch` holds 2 * size + 1 blocks and `size` numbers.
 template <Level>
 void estimate_tied_table(const LatentNode& node, const float* counts, const float* prior,
                          const float* base, float strength, float tie, float* scratch,

@@ -48,28 +48,29 @@ void find_lifts(const LatentNode& node, const float* counts, const float* shared
   }
   for (Index value = 0; value < node.size; ++value) {
     Floats observed{}, expected{};
-    for (Index line = value * block; line < (value + 1) * block; line += width) {
+    for (Index row = value * block; row < (value + 1) * block; row += width) {
       for (Index column = 0; column < width; column += kLanes) {
-        observed += load(counts + line + column);
-        expected += load(seen + column) * load(shared + line + column);
+        observed += load(counts + row + column);
+        expected += load(seen + column) * load(shared + row + column);
       }
     }
     lifts[value] = (simd::sum(observed) + kLiftStrength) / (simd::sum(expected) + kLiftStrength);
   }
 }
 
-// The distributions of those counts, plus `lent` more that follow the lifted shared distribution.
-void lean_on(const LatentNode& node, const float* counts, const float* shared, const float* seen,
-             const float* lifts, float lent, float* table) {
+// The distributions of those counts, plus `prior_rows` more that follow the lifted shared
+// distribution.
+void smooth_towards(const LatentNode& node, const float* counts, const float* shared,
+                    const float* seen, const float* lifts, float prior_rows, float* table) {
   const Index width = pitch(node.parent_states);
   for (Index column = 0; column < width; column += kLanes) {
     Floats total = simd::splat(kAlmostZero);
     for (Index value = 0, i = column; value < node.size; ++value) {
       for (int h = 0; h < node.states; ++h, i += width) total += lifts[value] * load(shared + i);
     }
-    const Floats scale = 1 / (load(seen + column) + lent);
+    const Floats scale = 1 / (load(seen + column) + prior_rows);
     for (Index value = 0, i = column; value < node.size; ++value) {
-      const Floats share = lent * lifts[value] / total;
+      const Floats share = prior_rows * lifts[value] / total;
       for (int h = 0; h < node.states; ++h, i += width) {
         store(table + i, (load(counts + i) + share * load(shared + i)) * scale + kSmallestEntry);
       }
@@ -110,15 +111,15 @@ void estimate_tied_table<simd::kLevel>(const LatentNode& node, const float* coun
     for (Index i = 0; i < length; i += kLanes)
       store(pooled + i, load(pooled + i) + load(counts + first + i));
   }
-  LatentNode blind = node;
-  blind.parent_size = 1;
+  LatentNode pooled_node = node;
+  pooled_node.parent_size = 1;
   // Without a floor, so that the lanes of padding stay empty.
-  shrink_rates(blind, pooled, prior, base, strength, 0, shared);
+  shrink_rates(pooled_node, pooled, prior, base, strength, 0, shared);
 
   float *seen = scratch + 2 * length, *lifts = seen + width;
   for (Index first = 0; first < node.parent_size * length; first += length) {
     find_lifts(node, counts + first, shared, seen, lifts);
-    lean_on(node, counts + first, shared, seen, lifts, tie * node.size, table + first);
+    smooth_towards(node, counts + first, shared, seen, lifts, tie * node.size, table + first);
   }
 }
 

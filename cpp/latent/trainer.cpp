@@ -14,7 +14,7 @@ constexpr Index kCircuitsPerWave = 4;
 constexpr double kProductsPerOperation = 8;
 
 template <class T>
-void have(std::vector<T>& items, Index count) {
+void grow_to(std::vector<T>& items, Index count) {
   items.resize(greater(std::ssize(items), count));
 }
 
@@ -93,16 +93,16 @@ void LatentTrainer::estimate(Index k, int worker, const Buffer<float>& counts,
 }
 
 void LatentTrainer::estimate_all(const Buffer<float>& counts, Buffer<float>& tables) {
-  have(scratch_, thread_count());
+  grow_to(scratch_, thread_count());
   parallel_for(shape_.tree.size(), 0.5 * starts_.back(),
                [&](Index k, int worker) { estimate(k, worker, counts, tables); });
 }
 
 template <class Use>
 double LatentTrainer::differentiate(std::span<const Circuit* const> circuits, Use use) {
-  have(workspaces_, std::ssize(circuits));
-  have(scratch_, thread_count());
-  have(gradients_, thread_count());
+  grow_to(workspaces_, std::ssize(circuits));
+  grow_to(scratch_, thread_count());
+  grow_to(gradients_, thread_count());
   double work = 0;
   for (const Circuit* circuit : circuits) work += circuit->products / kProductsPerOperation;
 
@@ -149,7 +149,7 @@ double LatentTrainer::step(std::span<const Circuit* const> picked, StepSizes siz
 
 double LatentTrainer::score(std::span<const Circuit> circuits) {
   estimate_all(average_, averaged_tables_);
-  have(workspaces_, thread_count());
+  grow_to(workspaces_, thread_count());
   double work = 0;
   for (const Circuit& circuit : circuits) work += circuit.products / kProductsPerOperation;
   std::vector<double> log_likelihoods(circuits.size());

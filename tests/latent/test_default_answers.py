@@ -1,5 +1,7 @@
 """What every tree fit must get right with default options: frequencies, links and missing cells."""
 
+import tracemalloc
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from treesketch import _core
 from treesketch._util.ragged import Ragged
 from treesketch.latent import search
 from treesketch.model import held_out
+from treesketch.structure import blurred_trees, spanning
 from treesketch.structure.blurred_trees import BlurredTrees
 from treesketch.structure.chow_liu import best_tree
 
@@ -160,3 +163,15 @@ def test_blurred_trees_differ_and_stay_nearly_as_heavy():
     blurred = BlurredTrees(information, best).draw(rng)
     weights = [information[t.children, t.parents[t.children]].sum() for t in (blurred, best)]
     assert 0.8 * weights[1] < weights[0] < weights[1]
+
+
+def test_a_mixture_of_a_wide_table_holds_one_matrix_of_pairs(monkeypatch):
+    for module in (blurred_trees, spanning):
+        monkeypatch.setattr(module, "_SCAN_CELLS", 2**16)
+    rows = np.random.default_rng(0).integers(2, size=(12, 3000))
+    tracemalloc.start()
+    mixture = ts.fit_latent(rows, states=1, trees=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(mixture.members) == 3
+    assert peak < 1.5 * 4 * 3000**2

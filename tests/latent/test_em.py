@@ -79,7 +79,7 @@ def test_the_m_step_shrinks_rates_towards_the_start(level):
         np.testing.assert_allclose(table, expected, rtol=1e-4, atol=1e-8)
 
 
-def test_the_tied_m_step_leans_on_the_pooled_distribution(level):
+def test_the_tied_m_step_shrinks_towards_the_pooled_distribution(level):
     rng = np.random.default_rng(1)
     model = random_latent_tree(rng, *SHAPES[1])
     counts = rng.gamma(0.3, size=len(model._values))

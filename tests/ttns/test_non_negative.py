@@ -171,3 +171,18 @@ def test_a_sketcher_takes_hidden_nodes():
     summed = ts.Sketcher(tree, ts.sketches.Markov(), 2).update(rows[:900]).update(rows[900:])
     whole = ts.fit_ttns(rows, tree, sketch=ts.sketches.Markov(), rank=2)
     np.testing.assert_allclose(summed.solve(rank=2).to_dense(), whole.to_dense(), atol=1e-10)
+
+
+def test_an_old_network_whose_guard_answered_alone_keeps_its_scores():
+    rows = rare_causes(500, 6)
+    star = ts.fit_graphical(rows, nx.star_graph(5))
+    state = {
+        "parents": np.arange(-1, 5, dtype=np.int32),
+        "ranks": np.ones(6, np.int32),
+        "cores": np.full(12, 0.5),
+        "guard_parents": star._layout.tree.parents,
+        "guard": star._values,
+        "floor": np.empty(0),
+    }
+    model = ts.TTNS._from_state(star._schema, state, star.report)
+    np.testing.assert_array_equal(model.log_prob(rows), star.log_prob(rows))

@@ -1,5 +1,6 @@
 """The Ginzburg-Landau chain against its formula."""
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -30,3 +31,15 @@ def test_bad_arguments_are_refused():
         ts.spins.ginzburg_landau(sites=100_000)
     with pytest.raises(ValueError, match="pass 2 columns"):
         ts.spins.ginzburg_landau(2).log_prob([[0.0, np.nan]])
+
+
+@pytest.mark.parametrize("fit", [ts.fit_graphical, ts.fit_ttns])
+def test_a_fit_of_real_sites_comes_close_in_density(fit):
+    chain = ts.spins.ginzburg_landau(8, beta=0.5, coupling=0.06)
+    rows = chain.sample(12_000, seed=0)
+    model, test = fit(rows[:8000]), rows[8000:]
+    assert 0 < (chain.log_prob(test) - model.log_prob(test)).mean() < 0.25
+    assert nx.utils.edges_equal(ts.chow_liu(rows).edges, nx.path_graph(8).edges)
+    if fit is ts.fit_ttns:
+        score = model.report.held_out_log_likelihood
+        assert score == pytest.approx(model.log_prob(test).mean(), abs=0.3)
