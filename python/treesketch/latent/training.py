@@ -21,6 +21,8 @@ _FALLS = 2  # So many falls in a row end the run, once it has had the epochs to 
 _FEWEST_EPOCHS = 4
 _MOST_DOUBLINGS = 5
 _FEWEST_STEPS = 6
+# Rows with counts are trained on as if repeated, up to this many in an epoch.
+_MOST_REPEATED_ROWS = 2**15
 # The model averages the counts over one epoch and this share of those before it.
 _AVERAGED = 1 / 3
 
@@ -65,6 +67,9 @@ class Batches:
 
     def __init__(self, rows: Rows, held_out: Rows, generator: np.random.Generator) -> None:
         self._rows, self.held_out = shuffled(rows, generator), held_out
+        self._epoch_rows = max(self._rows.size, min(int(rows.mass), _MOST_REPEATED_ROWS))
+        #: How often an epoch visits each row.
+        self.repeats = self._epoch_rows / self._rows.size
         self._compiled: dict[bytes, tuple[_core.Circuits, _core.Circuits, int]] = {}
 
     def compiled(
@@ -74,7 +79,7 @@ class Batches:
         layout = learner.start.layout
         key = layout.states.astype(np.int64).tobytes()
         if key not in self._compiled:
-            each, per_step = _batch_shape(self._rows.size, len(learner.base) / layout.tree.size)
+            each, per_step = _batch_shape(self._epoch_rows, len(learner.base) / layout.tree.size)
             circuits, tests = (
                 trainer.compile(rows.codes, rows.weights, each)
                 for rows in (self._rows, self.held_out)
@@ -108,6 +113,8 @@ class Run:
         self._trainer = learner.trainer()
         self._circuits, self._tests, self._per_step = batches.compiled(learner, self._trainer)
         self._held_out_mass = batches.held_out.mass
+        steps = int(batches.repeats * len(self._circuits) / self._per_step)
+        self._steps = max(steps, _FEWEST_STEPS)
         self._stalls = 0
 
     @property
@@ -137,8 +144,7 @@ class Run:
         return Trained(learner, counts, learner.start._replace(values=trainer.tables()))
 
     def _take_steps(self) -> None:
-        count, per_step = len(self._circuits), self._per_step
-        steps = max(count // per_step, _FEWEST_STEPS)
+        count, per_step, steps = len(self._circuits), self._per_step, self._steps
         passes = math.ceil(steps * per_step / count)
         order = np.concatenate([self._generator.permutation(count) for _ in range(passes)])
         # The first steps are plain means, so that the counts do not start from zero.
