@@ -1,4 +1,4 @@
-"""Ways to share out rows among the children of a sum, before anything is fitted."""
+"""Ways to divide rows among the children of a sum, before anything is fitted."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ _MOST_FEATURES = 320
 _ROWS_PER_FEATURE = 12
 
 
-class RowCluster(NamedTuple):
+class RowsAtSum(NamedTuple):
     """The rows that reach a sum."""
 
     cells: Floats
-    """One line for each variable, with NaN where missing."""
+    """(variables, rows), with NaN where missing."""
     sizes: Ints
     factors: Ints
     """For each child and variable, which factor of that child holds the variable."""
 
 
-def by_distance(group: RowCluster, generator: np.random.Generator) -> Ints:
+def by_distance(group: RowsAtSum, generator: np.random.Generator) -> Ints:
     """Each row's child, by k-means on standardised numbers and one-hot labels."""
     points = np.concatenate(_coordinates(group.cells, group.sizes))
     return _matched(group, _k_means(points, len(group.factors), generator))
 
 
-def by_dependence(group: RowCluster, generator: np.random.Generator) -> Ints:
+def by_dependence(group: RowsAtSum, generator: np.random.Generator) -> Ints:
     """Each row's child, from what the children's factors have in common.
 
     Children that are mixtures themselves have no one centre, and k-means cuts across them. But
@@ -42,13 +42,13 @@ def by_dependence(group: RowCluster, generator: np.random.Generator) -> Ints:
     return _by_canonical_directions(group, views, generator)
 
 
-def by_one_child(group: RowCluster, generator: np.random.Generator) -> Ints:
+def by_one_child(group: RowsAtSum, generator: np.random.Generator) -> Ints:
     """Like `by_dependence`, but between one child's factors, and in a less expected direction."""
     views = np.unique(generator.choice(group.factors), return_inverse=True)[1]
     return _by_canonical_directions(group, views, generator, spare=generator.choice([0, 2]))
 
 
-def by_chance(group: RowCluster, generator: np.random.Generator) -> Ints:
+def by_chance(group: RowsAtSum, generator: np.random.Generator) -> Ints:
     """Small clusters dealt out at random, for when both better guesses lead EM astray."""
     count = len(group.factors)
     points = np.concatenate(_coordinates(group.cells, group.sizes))
@@ -60,7 +60,7 @@ RESTART_ORDER = (by_dependence, by_distance, by_one_child, by_chance, by_one_chi
 
 
 def _by_canonical_directions(
-    group: RowCluster, views: Ints, generator: np.random.Generator, spare: int = 0
+    group: RowsAtSum, views: Ints, generator: np.random.Generator, spare: int = 0
 ) -> Ints:
     """k-means along what the views share, with `spare` weaker directions mixed in."""
     count, view_count = len(group.factors), views.max() + 1
@@ -76,7 +76,7 @@ def _by_canonical_directions(
     return _matched(group, _k_means(directions @ features, count, generator))
 
 
-def _matched(group: RowCluster, clusters: Ints) -> Ints:
+def _matched(group: RowsAtSum, clusters: Ints) -> Ints:
     """Give each cluster to the child whose factors cut the least correlation within it."""
     count = len(group.factors)
     if (group.factors == group.factors[0]).all():
@@ -84,8 +84,8 @@ def _matched(group: RowCluster, clusters: Ints) -> Ints:
     apart = group.factors[:, :, None] != group.factors[:, None, :]
     costs = np.zeros((count, count))
     for cluster in np.unique(clusters):
-        lines = np.array([_standardised(line) for line in group.cells[:, clusters == cluster]])
-        costs[cluster] = (apart * np.square(lines @ lines.T)).sum(axis=(1, 2)) / lines.shape[1]
+        points = np.array([_standardised(values) for values in group.cells[:, clusters == cluster]])
+        costs[cluster] = (apart * np.square(points @ points.T)).sum(axis=(1, 2)) / points.shape[1]
     child_of = np.arange(count)
     for a, b in 2 * list(combinations(range(count), 2)):
         if costs[[a, b], child_of[[b, a]]].sum() < costs[[a, b], child_of[[a, b]]].sum():
@@ -93,34 +93,36 @@ def _matched(group: RowCluster, clusters: Ints) -> Ints:
     return child_of[clusters]
 
 
-def _k_means(lines: Array, count: int, generator: np.random.Generator) -> Ints:
-    """Lloyd's algorithm from a k-means++ start, on points that are the columns of `lines`."""
-    rows = lines.shape[1]
-    centres = lines[:, generator.integers(rows, size=count)].T
+def _k_means(points: Array, count: int, generator: np.random.Generator) -> Ints:
+    """Lloyd's algorithm from a k-means++ start, on a (dimensions, rows) array of points."""
+    rows = points.shape[1]
+    centres = points[:, generator.integers(rows, size=count)].T
     distances = np.full(rows, np.inf)
     for index in range(1, count):
         distances = np.minimum(
-            distances, np.square(lines - centres[index - 1, :, None]).sum(axis=0)
+            distances, np.square(points - centres[index - 1, :, None]).sum(axis=0)
         )
         if distances.any():
-            centres[index] = lines[:, generator.choice(rows, p=distances / distances.sum())]
+            centres[index] = points[:, generator.choice(rows, p=distances / distances.sum())]
     clusters: Ints = np.full(rows, -1)
     for _ in range(_SWEEPS):
         previous = clusters
-        clusters = (lines.T @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+        clusters = (points.T @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
         if np.count_nonzero(clusters != previous) <= rows // 100:
             break
-        members = (clusters == np.arange(count)[:, None]).astype(lines.dtype)
+        members = (clusters == np.arange(count)[:, None]).astype(points.dtype)
         totals = members.sum(axis=1, keepdims=True)
-        centres = np.where(totals > 0, members @ lines.T / np.maximum(totals, 1), centres)
+        centres = np.where(totals > 0, members @ points.T / np.maximum(totals, 1), centres)
     return clusters
 
 
 def _features(cells: Floats, sizes: Ints, bins: int, generator: np.random.Generator) -> Array:
     """Indicators of each variable's bins and, if there are several, of clusters of them all."""
     parts = [
-        _indicators(line if size else _k_means(_standardised(line)[None], bins, generator), bins)
-        for line, size in zip(cells, sizes, strict=True)
+        _indicators(
+            values if size else _k_means(_standardised(values)[None], bins, generator), bins
+        )
+        for values, size in zip(cells, sizes, strict=True)
     ]
     if len(cells) > 1:
         clusters = _k_means(np.concatenate(_coordinates(cells, sizes)), 2 * bins, generator)
@@ -138,22 +140,22 @@ def _whitened(features: Array) -> Array:
 
 def _coordinates(cells: Floats, sizes: Ints) -> list[Array]:
     return [
-        _indicators(line, 2 * _MOST_BINS) if size else _standardised(line)[None]
-        for line, size in zip(cells, sizes, strict=True)
+        _indicators(values, 2 * _MOST_BINS) if size else _standardised(values)[None]
+        for values, size in zip(cells, sizes, strict=True)
     ]
 
 
-def _standardised(line: Floats) -> Array:
+def _standardised(values: Floats) -> Array:
     """With missing cells at zero."""
-    seen = ~np.isnan(line)
-    centred = np.where(seen, line - line.sum(where=seen) / max(1, np.count_nonzero(seen)), 0)
-    scores: Array = centred / (np.sqrt(centred @ centred / len(line)) or 1)
+    seen = ~np.isnan(values)
+    centred = np.where(seen, values - values.sum(where=seen) / max(1, np.count_nonzero(seen)), 0)
+    scores: Array = centred / (np.sqrt(centred @ centred / len(values)) or 1)
     return scores.astype(np.float32)
 
 
-def _indicators(line: Array, most: int) -> Array:
-    """One line of zeros and ones for each of the commonest categories."""
-    counts = np.bincount(line[~np.isnan(line)].astype(np.int64), minlength=1)
+def _indicators(values: Array, most: int) -> Array:
+    """For each of the commonest categories, 1 in the rows that have it and 0 elsewhere."""
+    counts = np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=1)
     commonest = np.argsort(-counts, kind="stable")[:most]
-    indicators: Array = (line == commonest[:, None]).astype(np.float32)
+    indicators: Array = (values == commonest[:, None]).astype(np.float32)
     return indicators

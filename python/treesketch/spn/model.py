@@ -26,10 +26,24 @@ SUMMARIES = ("mean", "std", "mode", "quantile", "cdf", "surprise")
 
 
 class SPN(Model, kind="spn"):
-    """The distribution of the network under `root`, whose variables must be 0..n-1.
+    """A sum-product network: the distribution of the nodes under `root`.
 
     Variable k is column k, and category i of a leaf is label i of that column.
 
+    Parameters
+    ----------
+    root : Node
+        The top node. Its variables must be 0 to n - 1.
+
+    Raises
+    ------
+    TypeError
+        If `root` is not a node.
+    ValueError
+        If a variable is skipped, or has too many categories.
+
+    Examples
+    --------
     >>> from treesketch.spn import Categorical, Gaussian, Product
     >>> model = SPN(Product([Categorical(0, [0.25, 0.75]), Gaussian(1, 0, 1)]))
     >>> np.exp(model.log_prob([1, np.nan]))
@@ -108,15 +122,48 @@ class SPN(Model, kind="spn"):
         return dict(zip(leaf_names(self._network), leaves, strict=True))
 
     def signature(self) -> str:
-        """The network in the paper's notation, which `treesketch.spn.parse` reads back."""
+        """Write the network in the paper's notation.
+
+        Returns
+        -------
+        str
+            Text that `treesketch.spn.parse` reads back, given `leaves`.
+
+        Raises
+        ------
+        ValueError
+            If shared nodes would repeat as over ten million.
+        """
         return write_signature(self._network)
 
     def path_weights(self) -> Floats:
-        """For each of `leaves`, the product of the weights above it, summed over its paths."""
+        """The chance that a draw uses each leaf (Definition 19).
+
+        Returns
+        -------
+        numpy.ndarray
+            For each of `leaves`, the product of the weights above it, summed over its paths.
+        """
         return self._network.path_weights()[self._network.leaves]
 
     def negligible_leaves(self, epsilon: float) -> list[str]:
-        """The names of the leaves whose path weight is below ε/(3e)."""
+        """The leaves that a compression to within `epsilon` may leave out.
+
+        Parameters
+        ----------
+        epsilon : float
+            The total variation ε that is allowed.
+
+        Returns
+        -------
+        list of str
+            The names of the leaves whose path weight is below ε/(3e).
+
+        Raises
+        ------
+        ValueError
+            If `epsilon` is not positive.
+        """
         names = leaf_names(self._network)
         negligible = self._network.negligible(real_number("epsilon", epsilon, 0))
         return [names[leaf] for leaf in np.flatnonzero(negligible)]
@@ -194,10 +241,30 @@ class SPN(Model, kind="spn"):
 
 
 def parse(signature: str, leaves: Mapping[str, Leaf]) -> SPN:
-    """The model that a signature describes, given its leaves by name.
+    """Read a network from the paper's notation.
 
-    Scopes in a signature count variables from 1. An error gives the position of the fault.
+    Parameters
+    ----------
+    signature : str
+        Text such as `SPN.signature` writes. Its scopes count variables from 1.
+    leaves : mapping of str to Leaf
+        The leaf for each name in the signature.
 
+    Returns
+    -------
+    SPN
+        The network.
+
+    Raises
+    ------
+    TypeError
+        If `signature` is not text, or `leaves` does not map names to leaves.
+    ValueError
+        If the signature is malformed or does not fit the leaves. The message gives the
+        position.
+
+    Examples
+    --------
     >>> from treesketch.spn import Gaussian
     >>> parse("(0.4(a,{1})+0.6(b,{1}))", {"a": Gaussian(0, -1, 1), "b": Gaussian(0, 1, 1)})
     <SPN of 1 variables, 2 leaves and 2 mixing weights>

@@ -75,6 +75,22 @@ class Leaf(Node):
 class Categorical(Leaf):
     """A distribution on the categories 0..K-1 of one variable.
 
+    Parameters
+    ----------
+    variable : int
+        The position of a column, from 0.
+    probabilities : array_like
+        One for each category. They must add up to 1.
+
+    Raises
+    ------
+    TypeError
+        If `variable` is not an integer, or `probabilities` are not numbers.
+    ValueError
+        If `variable` is negative, or `probabilities` are not a distribution.
+
+    Examples
+    --------
     >>> Categorical(0, [0.25, 0.75])
     Categorical(0, [0.25, 0.75])
     """
@@ -96,6 +112,25 @@ class Categorical(Leaf):
 class Gaussian(Leaf):
     """A normal distribution on one or more real variables, which it keeps in increasing order.
 
+    Parameters
+    ----------
+    variables : int or iterable of int
+        The positions of columns, from 0.
+    mean : array_like
+        One number for each variable.
+    covariance : array_like
+        A symmetric, positive definite matrix, or the variance of a single variable.
+
+    Raises
+    ------
+    TypeError
+        If `variables` are not integers, or the parameters are not numbers.
+    ValueError
+        If a variable repeats, the shapes disagree, or `covariance` is not positive
+        definite.
+
+    Examples
+    --------
     >>> Gaussian([1, 0], mean=[5, 0], covariance=[[4, 1], [1, 1]])
     Gaussian([0, 1], [0.0, 5.0], [[1.0, 1.0], [1.0, 4.0]])
     """
@@ -135,7 +170,23 @@ class Gaussian(Leaf):
 
 
 class Sum(Node):
-    """A mixture of children that share one scope."""
+    """A mixture of children that share one scope.
+
+    Parameters
+    ----------
+    children : iterable of Node
+        The components.
+    weights : array_like
+        One for each child. They must add up to 1.
+
+    Raises
+    ------
+    TypeError
+        If a child is not a node.
+    ValueError
+        If the children differ in their variables or in a variable's type, or `weights` are
+        not a distribution over them.
+    """
 
     weights: Floats
 
@@ -169,7 +220,20 @@ class Sum(Node):
 
 
 class Product(Node):
-    """Independent children, whose scopes are disjoint."""
+    """Independent children, whose scopes are disjoint.
+
+    Parameters
+    ----------
+    children : iterable of Node
+        The factors.
+
+    Raises
+    ------
+    TypeError
+        If a child is not a node.
+    ValueError
+        If there is no child, or two share a variable.
+    """
 
     def __init__(self, children: Iterable[Node]) -> None:
         nodes = _children(children)

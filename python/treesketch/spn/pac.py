@@ -25,12 +25,19 @@ _MASS_SAMPLES = 20_000
 
 
 class SampleSize(NamedTuple):
-    """How many rows learn a structure to a total variation of ε."""
+    """How many rows learn a structure to a total variation of ε.
+
+    Attributes
+    ----------
+    rate : float
+        The order of the theorems, without logarithms: (ed² + k)/ε² for Gaussian leaves and
+        (ed + k)/ε² for categorical ones.
+    rows : int
+        Enough, with probability 1 - δ, for the learner that tries every message.
+    """
 
     rate: float
-    """(ed² + k)/ε² for Gaussian leaves and (ed + k)/ε² for categorical ones, without logs."""
     rows: int
-    """Enough, with probability 1 - δ, for the learner that tries every message."""
 
 
 def sample_size(structure: SPN, epsilon: float, delta: float) -> SampleSize:
@@ -38,6 +45,27 @@ def sample_size(structure: SPN, epsilon: float, delta: float) -> SampleSize:
 
     For Gaussian leaves the count relies on a batch of points encoding a leaf two times in three,
     which is measured and not proved.
+
+    Parameters
+    ----------
+    structure : SPN
+        The network to learn. Its parameters are ignored.
+    epsilon : float
+        The total variation to reach, between 0 and 1.
+    delta : float
+        The chance of failure that is allowed, between 0 and 1.
+
+    Returns
+    -------
+    SampleSize
+        The rate and the count.
+
+    Raises
+    ------
+    TypeError
+        If `structure` is not an `SPN`.
+    ValueError
+        If `epsilon` or `delta` is out of range.
     """
     network = network_of("structure", structure)
     accuracy, delta = exact_fraction("epsilon", epsilon), real_number("delta", delta, 0, 1)
@@ -57,7 +85,33 @@ def learn_by_compression(
     """Decode every message that the encoder could send at ε/6, and select among the results.
 
     This is the learner of the proof, and only tiny categorical networks have few enough messages.
-    It refuses when there are more than `max_candidates`; `fit_spn` is the practical learner.
+    `fit_spn` is the practical learner.
+
+    Parameters
+    ----------
+    structure : SPN
+        The network to learn. Its parameters are ignored.
+    data : array or data frame
+        The table, with one column for each variable.
+    epsilon : float
+        The total variation to reach, between 0 and 1.
+    max_candidates : int, default 2000
+        The most messages to try.
+    seed : int or numpy.random.Generator, optional
+        The source of randomness, where masses must be estimated by sampling.
+
+    Returns
+    -------
+    SPN
+        The candidate at the least distance from the data.
+
+    Raises
+    ------
+    TypeError
+        If `structure` is not an `SPN`.
+    ValueError
+        If there are more than `max_candidates` messages, or `data` does not fit
+        `structure`.
     """
     network = network_of("structure", structure)
     codec = NetworkCodec(network, exact_fraction("epsilon", epsilon) / 6)

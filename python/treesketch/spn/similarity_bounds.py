@@ -8,27 +8,96 @@ from treesketch.spn.network import Kind, Network
 
 
 def same_structure(a: SPN, b: SPN) -> bool:
-    """Whether the node kinds, the order of children, the scopes and the leaf families agree."""
+    """Whether two networks differ only in their parameters.
+
+    Parameters
+    ----------
+    a, b : SPN
+        Any two networks.
+
+    Returns
+    -------
+    bool
+        True if the node kinds, the order of children, the scopes and the leaf families
+        agree.
+
+    Raises
+    ------
+    TypeError
+        If `a` or `b` is not an `SPN`.
+    """
     return align(network_of("a", a), network_of("b", b)) is not None
 
 
 def similarity(a: SPN, b: SPN) -> tuple[float, float]:
-    """(ε, α): the largest distance between two leaves, and between two mixing weights.
+    """The (ε, α) for which two networks are similar (Definition 11).
 
-    The distance of Gaussian leaves is an upper bound.
+    Parameters
+    ----------
+    a, b : SPN
+        Two networks of one structure, on the same columns and labels.
+
+    Returns
+    -------
+    tuple of float
+        The largest total variation between two leaves, which for Gaussians is an upper
+        bound, and the largest difference between two mixing weights.
+
+    Raises
+    ------
+    TypeError
+        If `a` or `b` is not an `SPN`.
+    ValueError
+        If they differ in structure, columns or labels.
     """
     return _similarity(*_aligned(a, b))
 
 
 def similarity_bound(a: SPN, b: SPN) -> float:
-    """Lemma 21's bound on the total variation: nε + kα/2."""
+    """Lemma 21's bound on the total variation between two networks.
+
+    Parameters
+    ----------
+    a, b : SPN
+        Two networks of one structure, on the same columns and labels.
+
+    Returns
+    -------
+    float
+        The bound nε + kα/2, with ε and α from `similarity`.
+
+    Raises
+    ------
+    TypeError
+        If `a` or `b` is not an `SPN`.
+    ValueError
+        If they differ in structure, columns or labels.
+    """
     first, second = _aligned(a, b)
     epsilon, alpha = _similarity(first, second)
     return a.n * epsilon + first.weight_count * alpha / 2
 
 
 def certificate(a: SPN, b: SPN) -> float:
-    """An upper bound on the total variation, in one sweep. It is never above Lemma 21's."""
+    """A tighter bound on the total variation between two networks, from one sweep.
+
+    Parameters
+    ----------
+    a, b : SPN
+        Two networks of one structure, on the same columns and labels.
+
+    Returns
+    -------
+    float
+        An upper bound that is never above `similarity_bound`.
+
+    Raises
+    ------
+    TypeError
+        If `a` or `b` is not an `SPN`.
+    ValueError
+        If they differ in structure, columns or labels.
+    """
     return certify(*_aligned(a, b))
 
 

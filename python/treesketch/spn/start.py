@@ -15,14 +15,14 @@ import numpy as np
 
 from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Floats, Ints, Ragged
-from treesketch.spn.clustering import RESTART_ORDER, RowCluster, by_distance
+from treesketch.spn.clustering import RESTART_ORDER, RowsAtSum, by_distance
 from treesketch.spn.em import run_em, unfitted
 from treesketch.spn.network import Kind, Network, cells_of, join_gaussians, reals_of
 from treesketch.spn.nodes import members_of
 from treesketch.spn.smoothing import DEFAULT_ROWS, Smoothing, variance_floors
 from treesketch.table import InMemory, Rows, Schema
 
-Clustering = Callable[[RowCluster, np.random.Generator], Ints]
+Clustering = Callable[[RowsAtSum, np.random.Generator], Ints]
 
 _TRIAL_PASSES = 10
 _TRIAL_ROWS = 4096
@@ -69,7 +69,7 @@ class Starter:
         return Smoothing(DEFAULT_ROWS, priors, self.floors, learns_correlations=True)
 
     def best_start(self, structure: Network, restarts: int) -> Network:
-        """Parameters for the structure, which owe nothing to those that it came with."""
+        """Parameters for the structure, that ignore the ones it came with."""
         everything = np.arange(self.rows.size)
         if not (structure.kinds == Kind.SUM).any():
             return self._from_the_top(structure, everything, by_distance)
@@ -118,19 +118,19 @@ class Starter:
             shares = [own] * len(links)
             if kind == Kind.SUM:
                 if len(links) > 1:
-                    shares = self._share_out(*_factors(network, scopes, node), own, clustering)
+                    shares = self._divide_rows(*_factors(network, scopes, node), own, clustering)
                 counts = np.array([len(share) for share in shares])
                 runs.append(counts / counts.sum())
             for child, share in zip(links.tolist(), shares, strict=True):
                 arrivals[child].append(share)
         return network.with_parameters(np.concatenate(runs))
 
-    def _share_out(
+    def _divide_rows(
         self, variables: Ints, factors: Ints, members: Ints, clustering: Clustering
     ) -> list[Ints]:
         """The rows of each child. A child that would have none borrows some."""
         count = len(factors)
-        group = RowCluster(self.cells[np.ix_(variables, members)], self.sizes[variables], factors)
+        group = RowsAtSum(self.cells[np.ix_(variables, members)], self.sizes[variables], factors)
         clusters = clustering(group, self.generator)
         shares = [members[clusters == child] for child in range(count)]
         borrowed = len(members) // count + 1

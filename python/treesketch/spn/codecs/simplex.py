@@ -1,6 +1,6 @@
 """An ε-net on the probability simplex, and a numbering of its points (Definition 18, Lemma 22).
 
-The net holds every distribution whose probabilities are multiples of 1/Q. Q is called the resolution.
+The net holds every distribution whose probabilities are multiples of 1/Q, for a resolution Q.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ MAX_RESOLUTION = 2**46
 
 
 def resolution_for(size: int, epsilon: Fraction) -> int:
-    """A resolution at which any distribution on `size` categories moves by at most ε in total variation."""
+    """A resolution at which rounding `size` probabilities costs at most ε in total variation."""
     return max(1, math.ceil((size // 2) * ((size + 1) // 2) / (size * epsilon)))
 
 
