@@ -7,7 +7,7 @@ import pytest
 import treesketch as ts
 from spn.networks import all_rows, density, hidden_markov_chain, random_root, with_holes
 from treesketch import _core
-from treesketch.spn import Product
+from treesketch.spn import Gaussian, Product, Sum
 
 
 @pytest.fixture(scope="module")
@@ -81,11 +81,19 @@ def test_jointly_normal_columns_become_one_leaf_and_curved_ones_do_not():
     assert ts.fit_spn(data).k > 0
 
 
-def test_a_lone_real_column_may_be_a_mixture_and_a_spike_is_bounded():
+def test_a_lone_real_column_may_be_a_mixture():
+    rng = np.random.default_rng(0)
+    assert ts.fit_spn(rng.normal(8 * rng.integers(2, size=(5000, 1)))).e == 2
+    assert ts.fit_spn(rng.normal(size=(5000, 1))).e == 1
+
+
+def test_a_gaussian_on_a_spike_is_no_narrower_than_rounding():
     rng = np.random.default_rng(0)
     amounts = np.where(rng.random(5000) < 0.8, 0, np.rint(rng.normal(5000, 300, 5000)))
-    assert np.exp(ts.fit_spn(amounts[:, None]).log_prob([0])[0]) == pytest.approx(1.1, abs=0.15)
-    assert ts.fit_spn(rng.normal(size=(5000, 1))).e == 1
+    model = ts.fit_spn(
+        amounts[:, None], ts.SPN(Sum([Gaussian(0, 0, 1), Gaussian(0, 1, 1)], [0.5, 0.5]))
+    )
+    assert np.exp(model.log_prob([0])[0]) == pytest.approx(1.1, abs=0.15)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +166,12 @@ def test_bad_options_are_named(options, error):
 
 def test_values_beyond_the_range_of_variances_are_refused():
     with pytest.raises(ValueError, match=r"column 0.*Rescale"):
-        ts.fit_spn(np.array([[0.5], [1e200]]))
+        ts.fit_spn(np.array([[0.5], [1e200]]), ts.SPN(Gaussian(0, 0, 1)))
 
 
 def test_continuous_false_keeps_many_numbers_as_labels():
     data = np.random.default_rng(0).integers(80, size=(600, 2))
-    assert not ts.fit_spn(data).categories
+    assert ts.fit_spn(data).report.real_columns == [0, 1]
     assert len(ts.fit_spn(data, continuous=False).categories[0]) == 80
 
 
@@ -174,5 +182,5 @@ def test_a_warm_start_refuses_reordered_labels():
 
 
 def test_text_given_for_a_real_column_is_refused_by_its_name():
-    with pytest.raises(ValueError, match="column 'height' is real-valued but holds 'tall'"):
+    with pytest.raises(ValueError, match="column 'height' has the value 'tall'"):
         ts.fit_spn(mixed_frame(200, 0)).marginal("species", given={"height": "tall"})

@@ -29,10 +29,16 @@ class Fitted(NamedTuple):
     scores: list[float]
 
 
-def expectations(network: Network, sizes: Ints, rows: Rows) -> tuple[Array, ...]:
+def expectations(
+    network: Network, sizes: Ints, limits: tuple[Floats, Floats] | None, rows: Rows
+) -> tuple[Array, ...]:
     """The E-step on one block: moments, Gaussians' masses and the log likelihood, which all add."""
-    circuit = network.compile(sizes)
-    moments, masses, score = circuit.statistics(rows.codes, reals_of(rows), rows.weights)
+    reals = reals_of(rows)
+    if limits is not None:
+        reals = np.where((reals < limits[0]) | (reals > limits[1]), np.nan, reals)
+    moments, masses, score = network.compile(sizes).statistics(rows.codes, reals, rows.weights)
+    if rows.log_within is not None and rows.mass > 0:
+        score += rows.mass * rows.mean(rows.log_within)
     return moments, masses, np.array(score)
 
 
@@ -65,7 +71,9 @@ def run_em(
     network, moments, _ = start
     scores: list[float] = []
     for _ in passes:
-        moments, masses, score = dataset.total(partial(expectations, network, sizes))
+        moments, masses, score = dataset.total(
+            partial(expectations, network, sizes, smoothing.limits)
+        )
         network = maximise(network, moments, masses, smoothing)
         scores.append(float(score) / dataset.mass)
         if len(scores) > 1 and (scores[-1] - scores[-2]) * dataset.mass < tolerance:

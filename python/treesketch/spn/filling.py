@@ -45,7 +45,7 @@ def most_probable(circuit: _core.CompiledSpn, score: Scorer, row: Rows) -> Rows:
     starts = starts.take(np.arange(_MODE_PATHS) // (_MODE_PATHS - 1))
     codes, reals = circuit.complete(starts.codes, reals_of(starts), 0, True)
     candidates = Rows(codes, reals=None if row.reals is None else reals)
-    best = candidates.take(score(candidates).argmax(keepdims=True))
+    best = candidates.take(score(candidates).argmax(axis=0, keepdims=True))
     offsets = np.cumsum(sizes[holes]) - sizes[holes]
     for _ in range(_MOST_MODE_STEPS if len(holes) else 0):
         chances = circuit.leave_one_out(best.codes, reals_of(best), holes)[0]

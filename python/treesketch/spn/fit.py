@@ -12,12 +12,17 @@ from treesketch._util.docstrings import with_shared_keywords
 from treesketch._util.ragged import Ints
 from treesketch._util.runtime import with_progress
 from treesketch.model.candidate import Candidate
-from treesketch.model.fitting import FitInput, fitting
+from treesketch.model.fitting import FitInput
 from treesketch.spn.em import Fitted, run_em, unfitted
 from treesketch.spn.model import SPN
 from treesketch.spn.network import Network, mixture_of, reals_of
-from treesketch.spn.reading import check_label_order, fitting_structure, with_leaf_kinds
-from treesketch.spn.smoothing import variance_floors, with_margins_of
+from treesketch.spn.reading import (
+    check_label_order,
+    fitting_structure,
+    fitting_table,
+    with_leaf_kinds,
+)
+from treesketch.spn.smoothing import real_limits, variance_floors, with_margins_of
 from treesketch.spn.start import Starter
 from treesketch.spn.state import variable_sizes
 from treesketch.spn.structure import Draft, learn_tree, refined
@@ -135,13 +140,10 @@ def fit_spn(
         progress=progress,
     )
     if structure is None:
-        with fitting(
-            data,
-            categories=categories,
-            continuous=continuous or (None if continuous is False else ()),
-            **shared,
-        ) as fit:
-            return _learn_structure(with_leaf_kinds(fit), options)
+        with fitting_table(data, categories, continuous, **shared) as fit:
+            return _learn_structure(
+                *with_leaf_kinds(fit, smooths_along_order=smoothing is None), options
+            )
     with fitting_structure(data, structure, categories, **shared) as fit:
         if warm_start:
             check_label_order(structure, fit.schema)
@@ -150,28 +152,29 @@ def fit_spn(
 
 def spn_candidates(fit: FitInput, trees: int | None = None) -> list[Candidate]:
     """A network learned from the training rows, for `treesketch.fit` to weigh against others."""
-    fit, options = with_leaf_kinds(fit), _Options(trees)
+    (fit, ordered_sizes), options = with_leaf_kinds(fit), _Options(trees)
     split = fit.split
-    model = _learn_structure(replace(fit, dataset=split.training), options)
-    log_probs = model._log_prob(split.held_out)
+    model = _learn_structure(replace(fit, dataset=split.training), ordered_sizes, options)
+    log_probs = split.held_out.scored(model._log_prob(split.held_out))
 
     def finish() -> SPN:
-        return model if split.is_whole else _learn_structure(fit, options)
+        return model if split.is_whole else _learn_structure(fit, ordered_sizes, options)
 
     return [Candidate("spn", log_probs, len(model._network.parameters), finish)]
 
 
-def _learn_structure(fit: FitInput, options: _Options) -> SPN:
+def _learn_structure(fit: FitInput, ordered_sizes: Ints, options: _Options) -> SPN:
     sizes = np.array(variable_sizes(fit.schema))
-    ordered = np.zeros(len(sizes), bool)
     drafts: dict[bytes, Draft] = {}
     with fit.stopwatch.stage("structure"):
         rows = _unweighted_sample(fit.dataset, _STRUCTURE_ROWS, fit.generator)
         min_rows = options.min_rows or _default_min_rows(rows.size, sizes)
         floors = variance_floors(sizes, rows)
+        limits = real_limits(rows) if fit.dataset.size > _STRUCTURE_ROWS else None
         for _ in with_progress(range(options.trees or _TREES), "structure", fit.progress):
             key = native_seed(fit.generator)
-            draft = learn_tree(rows, sizes, ordered, min_rows, options.smoothing, floors, key)
+            draft = learn_tree(rows, sizes, ordered_sizes, min_rows, options.smoothing, floors, key)
+            draft = draft._replace(smoothing=replace(draft.smoothing, limits=limits))
             # Simple data gives the same tree every time.
             drafts.setdefault(draft.fitted.network.parameters.tobytes(), draft)
             if options.trees is None and sum(map(len, drafts)) > _ENOUGH_BYTES:
@@ -208,15 +211,17 @@ def _learn_parameters(fit: FitInput, network: Network, restarts: int, options: _
         tolerance = max(_CONVERGED_GAIN, _CONVERGED_GAIN_PER_ROW * fit.dataset.mass)
     with fit.stopwatch.stage("em"):
         passes = with_progress(range(most_passes), "EM", fit.progress)
-        smoothing = starter.smoothing(network)
+        limits = real_limits(rows) if fit.dataset.size > most else None
+        smoothing = replace(starter.smoothing(network), limits=limits)
         fitted = run_em(unfitted(network), network.sizes, fit.dataset, smoothing, passes, tolerance)
     return _model(fit, fitted.network, fitted.scores)
 
 
 def _model(fit: FitInput, network: Network, scores: list[float], **findings: Any) -> SPN:
     schema = fit.schema
+    numeric = sorted([*schema.encoder.real_columns, *schema.quantities])
     report = fit.report(
-        real_columns=[schema.columns[position] for position in schema.encoder.real_columns],
+        real_columns=[schema.columns[k] for k in numeric],
         leaves=len(network.leaves),
         mixing_weights=network.weight_count,
         **findings,

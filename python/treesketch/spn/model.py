@@ -218,9 +218,7 @@ class SPN(Model, kind="spn"):
                 strict=True,
             )
             model._ranges = [(max(old[0], new[0]), min(old[1], new[1])) for old, new in pairs]
-            nothing = _core.Codes.all_missing(self._schema.sizes, 1)
-            blank = Rows(nothing, reals=np.full((len(columns), 1), np.nan))
-            model._log_mass = float(model._log_prob(blank)[0])
+            model._log_mass = float(model._log_prob(self._schema.blank(1))[0])
         return model, log_total + model._log_mass - self._log_mass
 
     @classmethod

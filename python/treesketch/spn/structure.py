@@ -11,7 +11,7 @@ from treesketch import _core
 from treesketch._util.ragged import Floats, Ints
 from treesketch.spn.em import Fitted, maximise, run_em
 from treesketch.spn.network import Kind, Network, reals_of
-from treesketch.spn.smoothing import Smoothing, estimated_rows
+from treesketch.spn.smoothing import Smoothing, default_smoothing
 from treesketch.table import Dataset, InMemory, Rows
 
 # Rows times a tree's parameters. Beyond this, EM on complete rows is cut short: it would take far
@@ -37,7 +37,7 @@ class Draft(NamedTuple):
 def learn_tree(
     rows: Rows,
     sizes: Ints,
-    ordered: Ints,
+    ordered_sizes: Ints,
     min_rows: int,
     prior_rows: float | None,
     floors: Floats,
@@ -45,15 +45,14 @@ def learn_tree(
 ) -> Draft:
     """A tree for unweighted rows, each node smoothed towards the slice of data above it."""
     kinds, (link_offsets, links), (parameter_offsets, estimates), masses, priors = _core.learn_spn(
-        rows.codes, reals_of(rows), sizes, ordered, min_rows, floors, seed
+        rows.codes, reals_of(rows), sizes, ordered_sizes > 0, min_rows, floors, seed
     )
     tree = Network(kinds, np.diff(link_offsets), links, np.diff(parameter_offsets), estimates)
     moments = estimates * np.repeat(masses, tree.parameter_counts)
     for leaves, positions in tree.groups(Kind.GAUSSIAN):
         moments[positions[:, : tree.link_counts[leaves[0]]]] = 0  # They are about the mean.
     if prior_rows is None:
-        amounts = estimated_rows(tree, moments, priors)
-        smoothing = Smoothing(amounts, priors, floors, learns_correlations=True)
+        smoothing = default_smoothing(tree, moments, priors, ordered_sizes, floors)
     else:
         smoothing = Smoothing(prior_rows, priors, floors)
     return Draft(Fitted(maximise(tree, moments, masses, smoothing), moments, []), smoothing)
