@@ -69,7 +69,7 @@ struct TiledProduct {
       for (int v = 0; v < Vectors; ++v) factors[v] = load(right(t) + column + v * kLanes<T>);
 #pragma GCC unroll 8
       for (int r = 0; r < Rows; ++r) {
-        const T factor = left(row + r, t);
+        const auto factor = left(row + r, t);
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * factors[v];
       }

@@ -1,24 +1,18 @@
 """Fitting latent trees and mixtures of them."""
 
-from functools import partial
-from operator import attrgetter
+from itertools import islice
 from typing import Any
-
-import numpy as np
 
 from treesketch._util.arguments import Seed, whole_number
 from treesketch._util.docstrings import with_shared_keywords
-from treesketch._util.jobs import Jobs
-from treesketch._util.ragged import Floats
-from treesketch.latent.dense import DenseFit
-from treesketch.model import Model
+from treesketch.latent.contest import Contest
+from treesketch.model import Mixture, Model, Report
+from treesketch.model.candidate import Candidate
+from treesketch.model.ensemble import Ensemble
 from treesketch.model.fitting import FitInput, fitting
-from treesketch.model.mixture import Mixture, mix
 from treesketch.structure.tree import Tree
 from treesketch.table import Categories, Continuous, Missing
 
-_WEIGHT_STEPS = 20
-_WEIGHT_PRIOR = 10  # Rows for each member.
 _LARGEST_COUNT = 4096  # Of states, and of trees.
 
 
@@ -45,10 +39,12 @@ def fit_latent(
     ----------
     {data}
     tree : networkx graph or list of pairs, optional
-        A tree on the columns, and on any nodes marked ``hidden=True``. By default Chow-Liu's.
+        A tree on the columns, and on any nodes marked ``hidden=True``. By default it is
+        learned: Chow-Liu's, or a hierarchy of hidden nodes where that does better.
     states : int, optional
         The most hidden states at a node. By default it follows from the size of the data, and a
-        model with fewer is returned wherever that does as well.
+        model with fewer is returned wherever that does as well. Tables that would be large are
+        factored, which allows up to 1,024.
     trees : int, default 1
         The number of trees to mix.
     {valid}
@@ -66,6 +62,7 @@ def fit_latent(
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> bias = rng.choice([0.1, 0.9], size=(2000, 1))  # a common cause that no column shows
     >>> rows = rng.random((2000, 8)) < bias
@@ -87,21 +84,27 @@ def fit_latent(
         threads=threads,
         progress=progress,
     ) as fit:
-        jobs = Jobs()
-        dense = DenseFit(fit, trees=trees, jobs=jobs)
-        rooted = dense.learn_trees() if tree is None else [Tree.of_graph(tree, fit.schema)] * trees
-        split = fit.split
-
-        def member(tree: Tree, generator: np.random.Generator) -> tuple[Model, Floats]:
-            candidates = dense.candidates(tree, states, generator)
-            chosen = split.simplest(candidates, attrgetter("log_probs"), attrgetter("parameters"))
-            return chosen.finish(), chosen.log_probs
-
+        rooted = None if tree is None else Tree.of_graph(tree, fit.schema)
+        contest = Contest(fit, rooted, effort=trees, trees=trees)
         with fit.stopwatch.stage("train"):
-            pairs = zip(rooted, fit.generator.spawn(trees), strict=True)
-            members = [partial(member, *pair) for pair in pairs]
-            fitted = jobs.run(members, "trees", progress if trees > 1 else False)
-    return _mixture(fit, fitted) if trees > 1 else fitted[0][0]
+            members = _chosen(contest, trees) if states is None else contest.with_states(states)
+            models = [member.finish() for member in members]
+    if trees > 1:
+        return _mixture(fit, Ensemble.of(members, fit.split), models)
+    report = models[0].report
+    models[0]._report = Report(**{**report, "candidates": report.candidates | contest.scores})
+    return models[0]
+
+
+def _chosen(contest: Contest, trees: int) -> list[Candidate]:
+    """All factored trees if the first beats the first dense one, and else all dense trees."""
+    dense = contest.dense_members()
+    factored = contest.factored_members(dense[0], trees, within_budget=False)
+    first = next(factored, None)
+    if first is not None and contest.simplest([*dense[0], first]) is first:
+        return [first, *islice(factored, trees - 1)]
+    dense += contest.more_dense_members(trees - len(dense))
+    return [contest.simplest(candidates) for candidates in dense]
 
 
 def _count(name: str, value: int) -> int:
@@ -111,20 +114,12 @@ def _count(name: str, value: int) -> int:
     return value
 
 
-def _mixture(fit: FitInput, fitted: list[tuple[Model, Floats]]) -> Mixture:
-    """Weigh the members by EM on the held-out rows, from a prior of equal weights."""
-    members, held_out = [member for member, _ in fitted], fit.split.held_out
-    log_probs = np.array([scores for _, scores in fitted])
-    weights = np.full(len(members), 1 / len(members))
-    for _ in range(_WEIGHT_STEPS):
-        shares = mix(log_probs, weights)[1]
-        seen = np.array([held_out.mean(share) for share in shares]) * held_out.mass + _WEIGHT_PRIOR
-        weights = seen / seen.sum()
+def _mixture(fit: FitInput, ensemble: Ensemble, members: list[Model]) -> Mixture:
     report = fit.report(
         start=[member.report.start for member in members],
         states=[member.report.states for member in members],
-        held_out_log_likelihood=held_out.mean(mix(log_probs, weights)[0]),
+        held_out_log_likelihood=fit.split.score(ensemble.log_probs),
         history=[member.report.history for member in members],
-        held_out_rows=held_out.size,
+        held_out_rows=fit.split.held_out.size,
     )
-    return Mixture._of(members, weights, report)
+    return Mixture._of(members, ensemble.weights, report)

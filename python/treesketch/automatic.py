@@ -1,0 +1,146 @@
+"""`fit`: the family, the structure and the size of a model, all chosen on held-out rows."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from treesketch._util.arguments import Seed, real_number
+from treesketch._util.docstrings import with_shared_keywords
+from treesketch.latent.contest import Contest
+from treesketch.model import Mixture, Model, Report
+from treesketch.model.candidate import Candidate
+from treesketch.model.ensemble import Ensemble
+from treesketch.model.fitting import FitInput, fitting
+from treesketch.spn.fit import spn_candidates
+from treesketch.table import Categories, Continuous, Missing
+
+_MOST_EFFORT = 1000
+# Each member slows every query, so it must add this share of the gain on the tree model so far.
+_WORTHWHILE = 0.01
+_DENSE_TREES_PER_EFFORT = 3
+# More trees beat more states, up to a point: the budget for factored ones is to last for this many.
+_FEWEST_FACTORED = 2
+
+
+@with_shared_keywords
+def fit(
+    data: Any,
+    effort: float = 1,
+    *,
+    valid: Any = None,
+    categories: Categories = None,
+    continuous: Continuous = None,
+    missing: Missing = "unobserved",
+    counts: Any = None,
+    weights: Any = None,
+    seed: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Model:
+    """Fit the best model that the library can make of a table.
+
+    Tree models, latent trees with dense or factored tables and a sum-product network are scored on
+    held-out rows. The smallest that does as well as any is returned, or a mixture where that pays.
+
+    Parameters
+    ----------
+    {data}
+    effort : float, default 1
+        How much work the fit may do. It counts operations, not seconds, so one seed gives one
+        model. Less than 1 is quicker, and more buys larger mixtures and more states.
+    {valid}
+    {fit_keywords}
+
+    Returns
+    -------
+    Model
+        A `LatentTree`, an `SPN` or a `Mixture`. Its `report` says what was tried and chosen.
+
+    Raises
+    ------
+    ValueError
+        If a column cannot be modelled as it stands, such as an identifier, or the fit would not fit
+        in memory. The message gives the remedy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> coin = np.random.default_rng(0).integers(2, size=(1000, 1))
+    >>> model = fit(coin.repeat(3, axis=1))
+    >>> round(model.probability({2: 1}, given={0: 1}), 1)
+    1.0
+    """
+    effort = real_number("effort", effort, 0, _MOST_EFFORT)
+    with (
+        fitting(
+            data,
+            valid=valid,
+            categories=categories,
+            continuous=continuous,
+            missing=missing,
+            counts=counts,
+            weights=weights,
+            seed=seed,
+            threads=threads,
+            progress=progress,
+        ) as table,
+        table.stopwatch.stage("train"),
+    ):
+        ensemble, scores = _choose(table, effort)
+        members = [member.finish() for member in ensemble.members]
+    return _assembled(table, ensemble, members, scores)
+
+
+def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]:
+    """The model to return, and the held-out score of each kind that was tried."""
+    split = table.split
+    trees = 1 + math.floor(_DENSE_TREES_PER_EFFORT * max(effort - 1, 0))
+    contest = Contest(table, None, effort, trees)
+    first, *others = contest.dense_members()
+    if not split.can_judge:
+        return Ensemble.of(first[:1], split), contest.scores
+    tree_score = split.score(first[0].log_probs)
+
+    def least_gain(ensemble: Ensemble) -> float:
+        return _WORTHWHILE / max(effort, 1) ** 2 * (split.score(ensemble.log_probs) - tree_score)
+
+    def while_they_pay(members: Iterable[Candidate]) -> list[Candidate]:
+        ensemble = None
+        for member in members:
+            larger = Ensemble.of([*(ensemble.members if ensemble else ()), member], split)
+            if ensemble and not larger.gains_on(ensemble, split, least_gain(ensemble)):
+                return list(larger.members)
+            ensemble = larger
+        return list(ensemble.members) if ensemble else []
+
+    factored = contest.factored_members(first, _FEWEST_FACTORED, within_budget=True)
+    pool = [*first, *map(contest.simplest, others), *while_they_pay(factored)]
+    (network,) = spn_candidates(table)
+    contest.scores[network.name] = split.score(network.log_probs)
+    single = Ensemble.of([contest.simplest([*pool, network])], split)
+    # A network may have Gaussian leaves where the trees have cells, and those do not mix.
+    if not table.schema.ordered_sizes.any():
+        return single.extended([*pool, network], split, least_gain(single)), contest.scores
+    trees_alone = Ensemble.of([contest.simplest(pool)], split)
+    mixed = trees_alone.extended(pool, split, least_gain(trees_alone))
+    is_better = single.members[0] is not network or split.prefers(mixed.log_probs, single.log_probs)
+    return mixed if is_better else single, contest.scores
+
+
+def _assembled(
+    table: FitInput, ensemble: Ensemble, members: list[Model], scores: dict[str, float]
+) -> Model:
+    findings = {
+        "members": [member.name for member in ensemble.members],
+        "parameters": sum(member.parameters for member in ensemble.members),
+        "held_out_log_likelihood": table.split.score(ensemble.log_probs),
+        "candidates": scores,
+        "held_out_rows": table.split.held_out.size,
+    }
+    own = members[0].report
+    if len(members) == 1:
+        members[0]._report = Report(**{**own, **findings})
+        return members[0]
+    histories = [member.report["history"] for member in members if "history" in member.report]
+    shared = {name: own[name] for name in table.report()}
+    return Mixture._of(members, ensemble.weights, Report(**findings, history=histories, **shared))

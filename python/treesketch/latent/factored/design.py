@@ -1,0 +1,93 @@
+"""Where a factored tree gets hidden variables, how many states each has, and what that costs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from treesketch import _core
+from treesketch._util.ragged import Array, Floats, Ints
+from treesketch.latent.factored.shape import FactoredShape
+from treesketch.structure.tree import Tree
+
+# A subtree with the entropy S has about e^S likely values, and gets this many states for each.
+_STATES_PER_VALUE = 16
+STATE_STEP = 16  # The core pads to a multiple of this, so fewer states would cost the same.
+_MOST_LINK_ENTRIES = 2**22
+# Rows in a step, for each state. Fewer make noisy counts, and more make too few steps.
+_BATCH_PER_STATE = 8
+_LEAST_BATCH = 1024
+_BATCH_BYTES = 2**29
+_BYTES_PER_KEPT_STATES = 164
+# A run has this many steps if its epochs allow. Tuning the kernels' widths takes more epochs.
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS, _MOST_SMOOTHED_EPOCHS = 100, 12, 14, 25
+_MOST_UPDATE_SHARE = 0.5
+
+
+def design(
+    tree: Tree, sizes: Ints, entropies: Floats, most_states: int, grain: float
+) -> FactoredShape:
+    """Columns share their parent's hidden variable until they add up to `grain` nats.
+
+    A transition costs states², and is noise where there is little left for it to tell. So nearly
+    determined columns, such as linked SNPs or blank pixels, go in large groups.
+    """
+    sizes, parents = tree.node_sizes(sizes), tree.parents.tolist()
+    entropies = np.append(entropies, np.zeros(len(tree.hidden)))
+    gathered, is_parent = entropies.tolist(), [False] * tree.size
+    has_own = np.ones(tree.size, bool)
+    for node in tree.order[:0:-1].tolist():
+        has_own[node] = owns = is_parent[node] and gathered[node] >= grain
+        # Two hidden variables are enough for their parent to need one too.
+        gathered[parents[node]] += grain / 2 if owns else gathered[node]
+        is_parent[parents[node]] = True
+    values = np.exp(np.minimum(tree.subtree_sums(entropies), math.log(most_states)))
+    useful = np.ceil(_STATES_PER_VALUE * values / STATE_STEP).astype(np.int64) * STATE_STEP
+    above = np.where(tree.parents < 0, 1, sizes[tree.parents]).astype(np.int64)
+    is_linked = (above > 1) & (sizes > 1) & (above * sizes <= _MOST_LINK_ENTRIES)
+    return FactoredShape(tree, sizes, np.minimum(useful, most_states) * has_own, is_linked)
+
+
+class Schedule(NamedTuple):
+    """How EM goes through the rows, and its cost. A unit of work is about a nanosecond."""
+
+    epochs: int
+    steps: int  #: In an epoch.
+    work: float
+    peak_bytes: float
+
+
+def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 1.0) -> Schedule:
+    """Plan a run on `rows` rows, with this `share` of the usual epochs."""
+    transitions, emissions, links = (counts.astype(np.float64) for counts in shape.entries)
+    states, has_value = shape.states, shape.sizes > 1
+    row_work = (
+        0.013 * transitions.sum()
+        + (40 + 0.4 * shape.own_states)[shape.own_states > 0].sum()
+        + (8 + 0.05 * states * (1 + shape.is_linked))[has_value].sum()
+    )
+    is_smoothed = is_ordered | is_ordered[shape.tree.parents]
+    value_work = (
+        emissions * np.where(is_ordered, 5, 1.5)
+        + links * (0.05 * states + np.where(is_smoothed, 7, 1))
+    )[has_value].sum() + 500 * has_value.sum()
+    step_work = 1.5 * transitions.sum() + value_work
+    row_bytes = (4 * shape.own_states + _BYTES_PER_KEPT_STATES)[shape.own_states > 0].sum()
+
+    batch = max(
+        _BATCH_PER_STATE * states.max(), _LEAST_BATCH, step_work / row_work / _MOST_UPDATE_SHARE
+    )
+    batch = np.clip(
+        min(batch, _BATCH_BYTES / row_bytes), _core.ROWS_PER_BLOCK, max(rows, _core.ROWS_PER_BLOCK)
+    )
+    steps = max(1, int(rows / batch + 0.5))
+    most_epochs = _MOST_SMOOTHED_EPOCHS if is_ordered.any() else _MOST_EPOCHS
+    epochs = round(share * np.clip(_STEPS / steps, _FEWEST_EPOCHS, most_epochs))
+    # Tuning sweeps a batch of held-out rows, and makes each node's factors up to five times.
+    epoch_work = (
+        1.15 * rows * row_work + steps * step_work + (3 + 2 * is_ordered.any()) * value_work
+    )
+    # The trainer's factors and counts, the model's, its engine's, and the rows.
+    held_bytes = 40.0 * shape.parameters + 2.5 * rows * shape.tree.size
+    batch_bytes = row_bytes * (rows / steps + 4 * _core.ROWS_PER_BLOCK)
+    return Schedule(epochs, steps, float(epochs * epoch_work), float(held_bytes + batch_bytes))

@@ -1,0 +1,91 @@
+"""Mini-batch EM on factored tables."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from treesketch import _core
+from treesketch._util.arguments import native_seed
+from treesketch._util.ragged import Ints
+from treesketch.latent.factored.design import Schedule
+from treesketch.latent.factored.margins import Margins
+from treesketch.latent.factored.shape import FactoredShape, Factors
+from treesketch.latent.factored.tuning import Tuner
+from treesketch.latent.training import shuffled
+from treesketch.model.held_out import Split
+from treesketch.structure.hidden import resized
+from treesketch.table import Rows
+
+# Each state starts from one training row: this share of its emission lies within this radius of
+# that row's ranks. A node starts by keeping its parent's state with this probability.
+_PULL, _RADIUS, _STAY = 0.3, 0.15, 0.97
+_LEAST_TUNING_BLOCKS = 8
+_SCORED_BLOCKS = 16
+_FINISHING_EPOCHS = 2
+
+
+class Run:
+    """One tree in training. `history` has the held-out log-likelihood after each epoch."""
+
+    def __init__(
+        self,
+        shape: FactoredShape,
+        margins: Margins,
+        split: Split,
+        schedule: Schedule,
+        generator: np.random.Generator,
+    ) -> None:
+        self._schedule, self._generator, self._nodes = schedule, generator, shape.tree.size
+        margins = margins.with_hidden_nodes(len(shape.tree.hidden))
+        self._trainer = _core.FactoredTrainer(
+            shape.native, margins.probabilities.values, margins.ranks, native_seed(generator)
+        )
+        self._training = np.arange(self._add(shuffled(split.training.rows, generator)))
+        held_out = split.held_out.take(generator.permutation(split.held_out.size))
+        self._held_out = np.arange(len(self._training), self._add(held_out))
+        scored = min(held_out.size, _SCORED_BLOCKS * _core.ROWS_PER_BLOCK)
+        self._scored = held_out.take(np.arange(scored))
+        self._tuner = Tuner(shape, margins.is_ordered)
+        self._trainer.start(_PULL, _RADIUS, _STAY)
+        self.history: list[float] = []
+
+    def train(self, epochs: Iterable[int]) -> None:
+        """The counts remember one batch at first, for fast progress, and all rows in the end."""
+        count, steps = self._schedule.epochs, self._schedule.steps
+        for epoch in epochs:
+            self._trainer.smooth(self._tuner.at(epoch / count))
+            progress = np.minimum((epoch + np.arange(steps) / steps) / (count - 1), 1)
+            self._pass(self._training, float(steps) ** progress)
+            self.history.append(self._score())
+            if epoch < count - 1:
+                self._tune(epoch / count)
+
+    def add_held_out_rows(self) -> None:
+        blocks = np.append(self._training, self._held_out)
+        steps = math.ceil(self._schedule.steps * len(blocks) / len(self._training) - 0.5)
+        for _ in range(_FINISHING_EPOCHS):
+            self._pass(blocks, np.full(steps, steps))
+
+    def factors(self) -> Factors:
+        return Factors(*self._trainer.factors())
+
+    def _add(self, rows: Rows) -> int:
+        return self._trainer.add_rows(resized(rows, self._nodes).codes, rows.weights)
+
+    def _pass(self, blocks: Ints, memories: np.typing.ArrayLike) -> None:
+        """One step for each of `memories`, the number of batches that the counts then hold."""
+        decays = 1 - 1 / np.asarray(memories)
+        batches = np.array_split(self._generator.permutation(blocks), min(len(decays), len(blocks)))
+        for batch, decay in zip(batches, decays.tolist(), strict=False):
+            self._trainer.step(batch, decay)
+
+    def _score(self) -> float:
+        rows = self._scored
+        total = self._trainer.score(self._held_out[:_SCORED_BLOCKS])
+        return total / rows.mass + rows.mean(rows.scored(np.zeros(rows.size)))
+
+    def _tune(self, progress: float) -> None:
+        count = max(len(self._training) // self._schedule.steps, _LEAST_TUNING_BLOCKS)
+        blocks = self._generator.permutation(self._held_out)[:count]
+        self._tuner.learn(self._trainer.try_out(blocks, self._tuner.proposal(progress)))
