@@ -26,7 +26,8 @@ def star_rows():
 
 
 MODELS = {
-    "signed": lambda: ts.fit_ttns(ring_rows(3000)),
+    "default": lambda: ts.fit_ttns(ring_rows(3000)),
+    "signed": lambda: ts.fit_ttns(ring_rows(3000), rank=2),
     "tree model": lambda: ts.fit_ttns(star_rows()),
     "exact": lambda: ts.spins.clock(nx.cycle_graph(4), 3, 0.5),
     "truncated": lambda: ts.fit_ttns(ring_rows(3000)).truncate(2),
@@ -63,7 +64,7 @@ def test_saving_and_pickling_keep_every_answer(name, tmp_path):
 
 
 def test_a_version_1_network_opens():
-    """The file holds fit_ttns(ring_rows(3000)), and the distribution is the ring's to sampling error."""
+    """The file holds fit_ttns(ring_rows(3000)), which is the ring to sampling error."""
     model = ts.load(SAVED / "ttns.npz")
     assert model.categories == dict.fromkeys("abcdef", ("down", "up"))
     assert model.report.ranks["b", "a"] == model.ranks["a", "b"]
@@ -139,7 +140,7 @@ def test_an_inconsistent_file_is_refused(path, change):
         ts.load(path)
 
 
-@pytest.mark.parametrize("header", [{"version": 2}, {"kind": "later"}])
+@pytest.mark.parametrize("header", [{"version": 3}, {"kind": "later"}])
 def test_a_newer_file_asks_for_an_upgrade(path, header):
     rewrite(path, header)
     with pytest.raises(ValueError, match="Upgrade treesketch"):

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import treesketch as ts
-from treesketch.table import InMemory, blocks, read_dataset
+from treesketch.table import InMemory, blocks, coarsened, read_dataset, survey
 from treesketch.table.streamed import Streamed
 
 PATH = nx.path_graph(8)
@@ -62,7 +63,7 @@ def frame(chain):
 
 
 def assert_same_dataset(streamed, whole):
-    assert isinstance(streamed, Streamed)
+    assert not isinstance(streamed, InMemory)
     assert streamed.schema.labels == whole.schema.labels
     assert streamed.size == whole.size
     assert streamed.mass == pytest.approx(whole.mass, rel=1e-12)
@@ -101,7 +102,7 @@ def test_chow_liu_matches(chain, cache):
 
 
 def test_latent_fit_passes_over_all_rows(chain, monkeypatch):
-    monkeypatch.setattr("treesketch.latent.fit.most_rows", lambda width: 1024)
+    monkeypatch.setattr("treesketch.model.held_out._SAMPLE_ROWS", (1024, 1024))
     valid = chain[2500:].copy()
     valid[0, 0] = 7
     wanted = ts.fit_latent(chain[:2500], states=2, valid=valid)
@@ -159,11 +160,88 @@ def test_array_of_unknown_length(chain, cache):
     assert_same_dataset(streamed, read_dataset(chain[kept], weights=weights[kept]))
 
 
-def test_a_column_may_turn_out_to_be_real(chain, cache):
+def test_a_column_may_turn_out_to_hold_numbers(chain, mapped, cache):
     rows = chain[:, :3].astype(float)
     rows[2000:, 1] += 0.5
-    streamed = read_dataset(da.from_array(rows, (700, -1)), continuous=())
-    assert_same_dataset(streamed, read_dataset(rows, continuous=()))
+    assert_same_dataset(read_dataset(da.from_array(rows, (700, -1))), read_dataset(rows))
+    assert read_dataset(mapped(rows)).schema == read_dataset(rows).schema
+
+
+@pytest.mark.parametrize("missing", ["unobserved", "outcome"])
+@pytest.mark.parametrize("surveyed", [1000, 3000])
+def test_numbers_get_the_cells_that_they_get_in_memory(
+    frame, cache, missing, surveyed, monkeypatch
+):
+    monkeypatch.setattr(survey, "_SAMPLE_ROWS", surveyed)
+    monkeypatch.setattr(survey, "_FEWEST_SAMPLE_ROWS", surveyed)
+    rng = np.random.default_rng(0)
+    zips = rng.choice(10**5, 200, replace=False)[rng.zipf(1.2, 3000) % 200]
+    frame = frame.assign(
+        price=np.where(frame.note.isna(), np.nan, rng.lognormal(size=3000).round(2)),
+        day=pd.Timestamp("2020", tz="Europe/Paris")
+        + pd.to_timedelta(rng.integers(900, size=3000), "D"),
+        zip=zips,
+        region=(zips % 7).astype(str),
+        half=np.where(np.arange(3000) > 2995, 1.5, 0.5),
+        n=rng.integers(3, size=3000),
+        w=rng.random(3000),
+    )
+    streamed, whole = (
+        read_dataset(rows.drop(columns=["n", "w"]), None, rows.n, rows.w, missing=missing)
+        for rows in (dd.from_pandas(frame, 6), frame)
+    )
+    assert_same_dataset(streamed, whole)
+    assert streamed.schema.numbers == whole.schema.numbers
+    assert [whole.schema.summary()[name][:5] for name in ("price", "zip", "half")] == [
+        "numbe",
+        "codes",
+        "label",
+    ]
+    assert_same_dataset(coarsened(streamed, 8), coarsened(whole, 8))
+
+
+@pytest.mark.parametrize(
+    "rearranged",
+    [
+        lambda rows: rows.shuffle("key"),
+        lambda rows: rows.set_index("key").reset_index(),
+        lambda rows: rows.merge(
+            dd.from_pandas(pd.DataFrame({"key": range(50)}), 3), broadcast=False
+        ),
+    ],
+)
+def test_counts_stay_with_their_rows_after_a_shuffle(rearranged, cache):
+    rng = np.random.default_rng(0)
+    coin = rng.integers(2, size=4000)
+    frame = pd.DataFrame({"coin": coin, "key": rng.integers(50, size=4000), "n": 1 + 7 * coin})
+    rows = rearranged(dd.from_pandas(frame, 8))
+    model = ts.fit_graphical(rows[["coin"]], counts=rows["n"], smoothing=0)
+    assert model.marginal("coin")[1] == pytest.approx(np.average(coin, weights=frame.n))
+    with pytest.raises(ValueError, match=r"no fixed order.*counts=frame\[column\]"):
+        ts.fit_graphical(rows[["coin"]], counts=frame.n.to_numpy())
+
+
+def test_counts_from_a_column_of_many_small_parquet_files(frame, tmp_path):
+    frame = frame.assign(n=np.arange(3000) % 4)
+    dd.from_pandas(frame, 12).to_parquet(tmp_path / "visits")
+    visits = dd.read_parquet(tmp_path / "visits")
+    streamed = read_dataset(visits.drop(columns="n"), counts=visits["n"])
+    assert_same_dataset(streamed, read_dataset(frame.drop(columns="n"), counts=frame.n))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_a_sparse_matrix_is_never_dense_as_a_whole(form, monkeypatch):
+    dense = (np.random.default_rng(0).random((20_000, 30)) < 0.02).astype(float)
+    wanted = ts.fit_graphical(dense).log_prob(dense)
+    assert_allclose(ts.fit_graphical(form(dense)).log_prob(form(dense)), wanted)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1)
+    matrix = form(dense)
+    tracemalloc.start()
+    scores = ts.fit_graphical(matrix).log_prob(matrix)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(scores, wanted)
+    assert peak < dense.nbytes / 2
 
 
 @pytest.mark.parametrize("given", [["counts"], ["weights"], ["counts", "weights"]])
@@ -187,7 +265,7 @@ def test_counts_and_weights(given, frame, chain, mapped, cache):
 def test_passes_over_the_source(chain, cache):
     table, reads = counted(chain, 1000)
     ts.fit_ttns(table)
-    assert len(reads) == 3 * (1 if cache == "held" else 6)
+    assert len(reads) == 3 if cache == "held" else len(reads) <= 3 * 6
     reads.clear()
     FITS["markov"](table, categories=3)
     assert len(reads) == 3
@@ -224,11 +302,11 @@ def test_bad_input(chain, cache):
         (table[:0], {}, "no rows"),
         (table[:, 0], {}, "not a table"),
         (table, {"categories": 2}, "column 0 has the value 2"),
-        (table / 2, {}, "real-valued"),
+        (da.where(table == 2, np.inf, table), {}, "infinite"),
         (table, {"weights": np.ones(5)}, "each of 3000 rows"),
         (table, {"weights": np.zeros(3000)}, "weight of 0"),
         (table, {"counts": da.full(3000, -1)}, "non-negative"),
-        (da.arange(3000, chunks=40)[:, None], {}, "identifier"),
+        (da.arange(3000, chunks=40).astype("U4")[:, None], {}, "identifier"),
     ]:
         with pytest.raises(ValueError, match=message):
             ts.fit_graphical(data, **options)

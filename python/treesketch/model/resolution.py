@@ -13,8 +13,8 @@ from treesketch.table import CellMap, InMemory, Rows, Schema, coarsened
 from treesketch.table.binning import MOST_CELLS, coarser_groups
 from treesketch.table.links import link_gain
 
-# The numbers of cells that a plain table may have. A finer one must gain this much more.
-_LEVELS, _WORTHWHILE = (4, 8, 16, 32), 1.02
+# The numbers of cells that a plain table may have, and the nats that a cell must gain on a link.
+_LEVELS, _CELL_COST = (4, 8, 16, 32), 1e-4
 # The choice is made on this many rows and neighbouring columns, along a tree of this many cells.
 _ROWS, _COLUMNS, _TREE_CELLS = 2**15, 64, 16
 # Two columns keep a cell for each value if that gains this many nats a row on their link.
@@ -38,9 +38,8 @@ def plain_cells(fit: FitInput) -> FitInput:
     with fit.stopwatch.stage("cells"):
         links = _Links(fit)
         gains = {level: [links.gain(edge, level) for edge in links.edges] for level in _LEVELS}
-        best = max(map(sum, gains.values()))
-        level = next(
-            each for each in _LEVELS if sum(gains[each]) * _WORTHWHILE >= best or best <= 0
+        level = max(
+            _LEVELS, key=lambda each: sum(gains[each]) - _CELL_COST * each * len(links.edges)
         )
         limits = dict.fromkeys(quantities, level)
         for edge, gain in zip(links.edges, gains[level], strict=True):

@@ -2,7 +2,7 @@
 
 from treesketch.table.cell_map import CellMap, coarsened, finest
 from treesketch.table.conditions import Condition
-from treesketch.table.dataset import Dataset, InMemory
+from treesketch.table.dataset import Dataset, InMemory, transformed
 from treesketch.table.intervals import between, is_condition
 from treesketch.table.labels import Column, Labels
 from treesketch.table.numbers import Numbers
@@ -30,4 +30,5 @@ __all__ = [
     "finest",
     "is_condition",
     "read_dataset",
+    "transformed",
 ]

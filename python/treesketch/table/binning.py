@@ -28,6 +28,7 @@ _GAP_RATIO = 50
 _FARTHEST_DRAW = 100
 # Smoothing averages over up to this many pieces on each side, within this many standard errors.
 _SMOOTHING_RADII, _SMOOTHING_ERRORS = np.array([0, 1, 2, 4, 8, 16])[:, None], 2.0
+_MOST_STRETCH = 4
 _POWERS_OF_TEN = 10.0 ** np.arange(23)
 
 
@@ -143,10 +144,22 @@ def equal_mass_cuts(
 
 
 def coarser_groups(numbers: Numbers, most: int) -> Ints:
-    """For each cell, its place among at most `most` coarser ones."""
+    """For each cell, its place among at most `most` coarser ones.
+
+    Cells are lighter where values are sparse. With equal masses, a valley or a tail would lie in
+    one wide cell, and whatever depends on it would be lost.
+    """
     if numbers.size <= most:
         return np.arange(numbers.size)
-    cuts = equal_mass_cuts(numbers.cell_masses, most)
+    masses, lengths = (
+        numbers.cell_masses,
+        distance(numbers.ends, numbers.starts) + bool(numbers.step),
+    )
+    lengths = np.bincount(numbers.piece_cells, np.where(numbers.masses > 2 * TINY, lengths, 0))
+    # The cube root gives the least squared error. The limit keeps outliers from taking the cells.
+    sparseness = np.cbrt(lengths) / np.cbrt(masses)
+    stretch = np.clip(sparseness / (np.median(sparseness) or 1), 1 / _MOST_STRETCH, _MOST_STRETCH)
+    cuts = equal_mass_cuts(masses * stretch, most, alone=masses > 2 / (most - 1 or 1))
     return np.searchsorted(cuts, np.arange(numbers.size), "right")
 
 

@@ -1,9 +1,9 @@
 """Between two schemas that group the same pieces into finer and coarser cells."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from treesketch import _core
 from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.table.binning import coarser_groups
-from treesketch.table.dataset import Dataset, InMemory, Total
+from treesketch.table.dataset import Dataset, transformed
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Schema
 
@@ -113,34 +113,4 @@ def coarsened(dataset: Dataset, most: int | Mapping[int, int]) -> Dataset:
     schema = with_fewer_cells(dataset.schema, most)
     if schema is dataset.schema:
         return dataset
-    cells = CellMap(dataset.schema, schema)
-    if isinstance(dataset, InMemory):
-        return InMemory(schema, cells.coarsen(dataset.rows))
-    return _Coarsened(schema, dataset, cells)
-
-
-@dataclass(frozen=True)
-class _Coarsened:
-    """A streamed dataset whose blocks are coarsened on each pass."""
-
-    schema: Schema
-    dataset: Dataset
-    cells: CellMap
-
-    @property
-    def size(self) -> int:
-        return self.dataset.size
-
-    @property
-    def mass(self) -> float:
-        return self.dataset.mass
-
-    def total(self, statistic: Callable[[Rows], Total]) -> Total:
-        return self.dataset.total(partial(_on_coarse_rows, self.cells, statistic))
-
-    def sample(self, size: int, generator: np.random.Generator) -> Rows:
-        return self.cells.coarsen(self.dataset.sample(size, generator))
-
-
-def _on_coarse_rows(cells: CellMap, statistic: Callable[[Rows], Total], rows: Rows) -> Total:
-    return statistic(cells.coarsen(rows))
+    return transformed(dataset, schema, CellMap(dataset.schema, schema).coarsen)

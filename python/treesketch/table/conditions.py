@@ -37,7 +37,7 @@ class Condition(NamedTuple):
 
 
 def read_condition(schema: Schema, k: int, conditions: Sequence[Any]) -> Condition:
-    """That column k meets all of `conditions`. None alone is no condition, unless it is an outcome."""
+    """That column k meets all `conditions`. None is no condition, unless it is an outcome."""
     column, labels, numbers = schema.columns[k], schema.labels[k], schema.numbers[k]
     has_hole = labels is not None and labels[-1] is None
     every = [_terms(column, condition, has_hole=has_hole) for condition in conditions]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -56,3 +57,35 @@ class InMemory:
         if self.size <= size:
             return self.rows
         return self.rows.take(pick_rows(self.size, size, generator))
+
+
+def transformed(dataset: Dataset, schema: Schema, change: Callable[[Rows], Rows]) -> Dataset:
+    """The dataset with a picklable `change` to its rows: made once in memory, else on each pass."""
+    if isinstance(dataset, InMemory):
+        return InMemory(schema, change(dataset.rows))
+    return _Transformed(schema, dataset, change)
+
+
+@dataclass(frozen=True)
+class _Transformed:
+    schema: Schema
+    dataset: Dataset
+    change: Callable[[Rows], Rows]
+
+    @property
+    def size(self) -> int:
+        return self.dataset.size
+
+    @property
+    def mass(self) -> float:
+        return self.dataset.mass
+
+    def total(self, statistic: Callable[[Rows], Total]) -> Total:
+        return self.dataset.total(partial(_after, self.change, statistic))
+
+    def sample(self, size: int, generator: np.random.Generator) -> Rows:
+        return self.change(self.dataset.sample(size, generator))
+
+
+def _after(change: Callable[[Rows], Rows], statistic: Callable[[Rows], Total], rows: Rows) -> Total:
+    return statistic(change(rows))

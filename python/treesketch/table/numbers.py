@@ -442,7 +442,10 @@ class Numbers:
             levels = np.cbrt(2 * factor / tail.scale) / np.cbrt(np.maximum(own, 1e-300))
             near, far = (tail.scale * (levels * np.cbrt(w) - 1) for w in (tail.weight, TINY))
             start = np.maximum(np.where(near <= tail.reach, near, np.maximum(far, tail.reach)), 0)
-            chances += factor * tail.beyond(np.floor(start) if self.step else start)
+            if self.step:  # The position that this falls in is wholly in or out.
+                start = np.floor(start)
+                start += factor * (tail.beyond(start) - tail.beyond(start + 1)) > own
+            chances += factor * tail.beyond(start)
         return np.where(pieces < -1, np.nan, np.clip(chances, 1e-300, 1))
 
 
