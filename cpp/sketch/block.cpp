@@ -12,8 +12,8 @@ Index padded_length(const std::vector<Index>& shape) {
 }
 
 void strip_padding(const double* from, Index width, std::span<double> to) {
-  for (Index line = 0; line < std::ssize(to) / width; ++line) {
-    std::copy_n(from + line * padded(width), width, &to[line * width]);
+  for (Index row = 0; row < std::ssize(to) / width; ++row) {
+    std::copy_n(from + row * padded(width), width, &to[row * width]);
   }
 }
 
@@ -29,8 +29,8 @@ Block::Block(const Codes& codes, const double* weights, Index capacity)
       capacity_(capacity),
       values_(capacity),
       rows_(capacity),
-      ones_(capacity * kLinePadding) {
-  for (Index row = 0; row < capacity; ++row) ones_[row * kLinePadding] = 1;
+      ones_(capacity * kRowPadding) {
+  for (Index row = 0; row < capacity; ++row) ones_[row * kRowPadding] = 1;
 }
 
 void Block::move_to(Index first, Index last) {
@@ -60,39 +60,40 @@ void Block::group_by(int column) {
   for (int row = 0; row < count_; ++row) rows_[starts_[values_[row] + 1]++] = row;
 }
 
-Lines Block::kronecker(std::span<const Lines> factors) {
-  if (factors.empty()) return {ones_.data(), 1, kLinePadding};
-  Lines product = factors[0];
+Features Block::kronecker(std::span<const Features> factors) {
+  if (factors.empty()) return {ones_.data(), 1, kRowPadding};
+  Features product = factors[0];
   for (std::size_t i = 1; i < factors.size(); ++i) {
     const Index width = product.width * factors[i].width;
-    const Index stride = padded(width) + kLinePadding;
-    const Lines wider{products_[i % 2].reserve(capacity_ * stride), width, stride};
-    TREESKETCH_KERNEL(kronecker_lines)(product, factors[i], wider, count_);
+    const Index stride = padded(width) + kRowPadding;
+    const Features wider{products_[i % 2].reserve(capacity_ * stride), width, stride};
+    TREESKETCH_KERNEL(kronecker_rows)(product, factors[i], wider, count_);
     product = wider;
   }
   return product;
 }
 
-Lines Block::weighted(Lines lines) {
-  if (weights_ == nullptr) return lines;
-  const Lines scaled{weighted_.reserve(capacity_ * lines.stride), lines.width, lines.stride};
-  TREESKETCH_KERNEL(kronecker_lines)({const_cast<double*>(weights_) + first_, 1, 1}, lines, scaled,
-                                     count_);
+Features Block::weighted(Features features) {
+  if (weights_ == nullptr) return features;
+  const Features scaled{weighted_.reserve(capacity_ * features.stride), features.width,
+                        features.stride};
+  TREESKETCH_KERNEL(kronecker_rows)({const_cast<double*>(weights_) + first_, 1, 1}, features,
+                                    scaled, count_);
   return scaled;
 }
 
-void Block::pass(std::span<const Lines> arriving, const double* matrices, Lines out) {
-  const Lines in = kronecker(arriving);
+void Block::pass(std::span<const Features> arriving, const double* matrices, Features out) {
+  const Features in = kronecker(arriving);
   for (std::size_t value = 0; value + 2 < starts_.size(); ++value) {
-    TREESKETCH_KERNEL(multiply_lines)(in, matrices + value * in.width * out.stride, out,
-                                      rows_.data() + starts_[value],
-                                      starts_[value + 1] - starts_[value]);
+    TREESKETCH_KERNEL(multiply_rows)(in, matrices + value * in.width * out.stride, out,
+                                     rows_.data() + starts_[value],
+                                     starts_[value + 1] - starts_[value]);
   }
 }
 
-void Block::accumulate(std::span<const Lines> arriving, int values, double* total) {
-  const Lines right = weighted(arriving.empty() ? kronecker({}) : arriving.back());
-  const Lines left = kronecker(arriving.first(arriving.size() - !arriving.empty()));
+void Block::accumulate(std::span<const Features> arriving, int values, double* total) {
+  const Features right = weighted(arriving.empty() ? kronecker({}) : arriving.back());
+  const Features left = kronecker(arriving.first(arriving.size() - !arriving.empty()));
   for (int value = 0; value < values; ++value) {
     const Index count = starts_[value + 1] - starts_[value];
     if (count == 0) continue;
@@ -101,11 +102,11 @@ void Block::accumulate(std::span<const Lines> arriving, int values, double* tota
   }
 }
 
-void Block::add_gram(Lines lines, int step, double* total) {
+void Block::add_gram(Features features, int step, double* total) {
   spaced_.clear();
   for (int row = 0; row < count_; row += step) spaced_.push_back(row);
-  TREESKETCH_KERNEL(add_outer_products)(lines, weighted(lines), spaced_.data(), std::ssize(spaced_),
-                                        total);
+  TREESKETCH_KERNEL(add_outer_products)(features, weighted(features), spaced_.data(),
+                                        std::ssize(spaced_), total);
 }
 
 }  // namespace treesketch

@@ -1,21 +1,21 @@
-// One thread's work on a block of rows whose features are dense lines.
+// One thread's work on a block of rows with real-valued features.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "common/tensors.hpp"
-#include "sketch/products.hpp"
+#include "sketch/features.hpp"
 #include "table/codes.hpp"
 
 namespace treesketch {
 
-inline Index padded(Index width) { return round_up(width, kLinePadding); }
+inline Index padded(Index width) { return round_up(width, kRowPadding); }
 
 // The length of a tensor whose last axis is padded, and its entries without the padding.
 Index padded_length(const std::vector<Index>& shape);
 void strip_padding(const double* from, Index width, std::span<double> to);
-// Gives each line of a matrix its padding.
+// Gives each row of a matrix its padding.
 void append_padded(const Matrix& matrix, std::vector<double>& to);
 
 class Block {
@@ -28,16 +28,16 @@ class Block {
   void group_by(int column);
 
   // out = (⊗ arriving) * matrices[value], the matrices lying one after another, padded.
-  void pass(std::span<const Lines> arriving, const double* matrices, Lines out);
+  void pass(std::span<const Features> arriving, const double* matrices, Features out);
   // total[value] += Σ weight * ⊗ arriving, with the last axis padded. Rows whose value is not
   // below `values` are left out.
-  void accumulate(std::span<const Lines> arriving, int values, double* total);
-  // total += Σ weight * lines' * lines, over every `step`-th row.
-  void add_gram(Lines lines, int step, double* total);
+  void accumulate(std::span<const Features> arriving, int values, double* total);
+  // total += Σ weight * features' * features, over every `step`-th row.
+  void add_gram(Features features, int step, double* total);
 
  private:
-  Lines kronecker(std::span<const Lines> factors);
-  Lines weighted(Lines lines);
+  Features kronecker(std::span<const Features> factors);
+  Features weighted(Features features);
 
   const Codes& codes_;
   const double* weights_;

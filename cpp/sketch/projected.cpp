@@ -13,11 +13,12 @@ namespace {
 constexpr Index kBlockRows = kJoinedRows;
 constexpr Index kJoinedValues = 64;
 
-// One side's projected features, as sums of lines looked up by the groups' values. Small groups
-// are joined, so that one look-up serves several.
-class Lookup {
+// One side's projected features, as sums of table rows looked up by the groups' values. Small
+// groups are joined, so that one look-up serves several.
+class ProjectedSide {
  public:
-  Lookup(const Codes& codes, const Groups& groups, Index first, Index last, const Matrix& map)
+  ProjectedSide(const Codes& codes, const Groups& groups, Index first, Index last,
+                const Matrix& map)
       : codes_(codes), width_(map.cols()) {
     if (feature_count(codes.sizes(), groups, first, last) != map.rows()) {
       throw std::invalid_argument("a map does not fit its features");
@@ -46,10 +47,10 @@ class Lookup {
     table_ = Buffer<double>(std::ssize(all));
     std::ranges::copy(all, table_.data());
     picks_ = Buffer<std::uint32_t>(joined_.size() * kBlockRows);
-    lines_ = Buffer<double>(padded(width_) * kBlockRows);
+    features_ = Buffer<double>(padded(width_) * kBlockRows);
   }
 
-  Lines read(Index first, Index count) {
+  Features read(Index first, Index count) {
     const auto stride = static_cast<std::uint32_t>(padded(width_));
     for (Index g = 0; g < joined_.size(); ++g) {
       std::uint32_t* picks = &picks_[g * kBlockRows];
@@ -59,10 +60,10 @@ class Lookup {
       for (Index row = 0; row < round_up(count, 64); ++row)
         picks[row] = offset + picks[row] * stride;
     }
-    const Lines lines{lines_.data(), width_, stride};
-    TREESKETCH_KERNEL(sum_picked_lines)(table_.data(), picks_.data(), joined_.size(), kBlockRows,
-                                        lines, count);
-    return lines;
+    const Features features{features_.data(), width_, stride};
+    TREESKETCH_KERNEL(sum_picked_rows)(table_.data(), picks_.data(), joined_.size(), kBlockRows,
+                                       features, count);
+    return features;
   }
 
  private:
@@ -70,7 +71,7 @@ class Lookup {
   Index width_;
   Groups joined_;
   std::vector<std::uint32_t> offsets_;
-  Buffer<double> table_, lines_;
+  Buffer<double> table_, features_;
   Buffer<std::uint32_t> picks_;
 };
 
@@ -89,28 +90,28 @@ Tensors sketch_projected(const Codes& codes, const double* weights, const Tree& 
   }
   Tensors nodes(tree, codes.sizes(), ranks, ranks);
   parallel_for(tree.size(), 1.0 * codes.rows() * nodes.values.values.size(), [&](Index node, int) {
-    std::vector<Lookup> lookups;
+    std::vector<ProjectedSide> bonds;
     for (const int edge : nodes.edges[node]) {
       const TableAxes& side = sides[edge];
       if (edge == node) {
-        lookups.emplace_back(codes, groups, side.right, side.right_end, above[edge]);
+        bonds.emplace_back(codes, groups, side.right, side.right_end, above[edge]);
       } else {
-        lookups.emplace_back(codes, groups, side.left, side.left_end, below[edge]);
+        bonds.emplace_back(codes, groups, side.left, side.left_end, below[edge]);
       }
     }
     const auto shape = nodes.shape(node);
     Buffer<double> total(padded_length(shape));
     Block block(codes, weights, kBlockRows);
-    std::vector<Lines> arriving(lookups.size());
+    std::vector<Features> arriving(bonds.size());
     for (Index row = 0; row < codes.rows(); row += kBlockRows) {
       const Index count = lesser(kBlockRows, codes.rows() - row);
-      for (std::size_t i = 0; i < lookups.size(); ++i) arriving[i] = lookups[i].read(row, count);
+      for (std::size_t i = 0; i < bonds.size(); ++i) arriving[i] = bonds[i].read(row, count);
       block.move_to(row, row + count);
       block.group_by(node);
       block.accumulate(arriving, nodes.sizes[node], total.data());
       poll_interrupt();
     }
-    strip_padding(total.data(), lookups.empty() ? 1 : shape.back(), nodes.values[node]);
+    strip_padding(total.data(), bonds.empty() ? 1 : shape.back(), nodes.values[node]);
   });
   return nodes;
 }

@@ -16,15 +16,15 @@ constexpr Index kShortBlock = 64;
 constexpr Index kCachedMessages = 1 << 20;
 constexpr Index kMostChunks = 16;
 
-// A block's messages.
-struct Kept {
+// Where a block keeps its messages.
+struct Storage {
   double* data;
   Index rows;
 };
 
 // One message for each edge: where a block keeps it, and the matrices that make it.
-struct Flow {
-  Flow(const Tensors& cores, bool downward, const std::vector<bool>& needed, Index& room)
+struct EdgeMessages {
+  EdgeMessages(const Tensors& cores, bool downward, const std::vector<bool>& needed, Index& room)
       : widths(cores.below), places(cores.size()), starts(cores.size()) {
     std::vector<double> all;
     for (const int edge : std::span(cores.tree.order).subspan(1)) {
@@ -53,8 +53,8 @@ struct Flow {
     }
   }
 
-  Lines lines(Kept kept, int edge) const {
-    return {kept.data + places[edge] * kept.rows, widths[edge], padded(widths[edge])};
+  Features of(Storage storage, int edge) const {
+    return {storage.data + places[edge] * storage.rows, widths[edge], padded(widths[edge])};
   }
 
   std::vector<int> widths;
@@ -91,20 +91,20 @@ class Sketcher {
     }
   }
 
-  void add_block(Block& block, Kept kept, double* sums) const {
+  void add_block(Block& block, Storage storage, double* sums) const {
     const Tree& tree = shapes.tree;
-    std::vector<Lines> lines;
+    std::vector<Features> features;
     // The messages that arrive at a node along every edge but `open`.
-    const auto arriving = [&](int node, int open, const Flow& up) {
-      lines.clear();
+    const auto arriving = [&](int node, int open, const EdgeMessages& up) {
+      features.clear();
       for (const int edge : shapes.edges[node]) {
-        if (edge != open) lines.push_back((edge == node ? right_down_ : up).lines(kept, edge));
+        if (edge != open) features.push_back((edge == node ? right_down_ : up).of(storage, edge));
       }
-      return std::span(lines);
+      return std::span(features);
     };
-    const auto send = [&](int node, int edge, const Flow& up, const Flow& flow) {
-      block.pass(arriving(node, edge, up), &flow.matrices[flow.starts[edge]],
-                 flow.lines(kept, edge));
+    const auto send = [&](int node, int edge, const EdgeMessages& up, const EdgeMessages& sent) {
+      block.pass(arriving(node, edge, up), &sent.matrices[sent.starts[edge]],
+                 sent.of(storage, edge));
     };
     for (int i = tree.size() - 1; i > 0; --i) {  // Equation 24.
       const int node = tree.order[i];
@@ -117,8 +117,8 @@ class Sketcher {
       block.accumulate(arriving(node, -1, left_up_), shapes.sizes[node], sums + places[3 * node]);
       for (const int child : tree.children[node]) {
         send(node, child, is_symmetric_ ? left_up_ : right_up_, right_down_);
-        block.add_gram(left_up_.lines(kept, child), gram_step_, sums + places[3 * child + 1]);
-        block.add_gram(right_down_.lines(kept, child), gram_step_, sums + places[3 * child + 2]);
+        block.add_gram(left_up_.of(storage, child), gram_step_, sums + places[3 * child + 1]);
+        block.add_gram(right_down_.of(storage, child), gram_step_, sums + places[3 * child + 2]);
       }
     }
   }
@@ -131,7 +131,7 @@ class Sketcher {
   int gram_step_;
   bool is_symmetric_;
   std::vector<bool> beside_;
-  Flow left_up_, right_up_, right_down_;
+  EdgeMessages left_up_, right_up_, right_down_;
 };
 
 }  // namespace
@@ -149,11 +149,12 @@ RecursiveSums sketch_recursively(const Codes& codes, const double* weights, cons
   const Index block_rows = sketcher.room * kLongBlock <= kCachedMessages ? kLongBlock : kShortBlock;
   const Index chunk_rows =
       round_up(greater(ceil_div(codes.rows(), kMostChunks), 4 * kLongBlock), block_rows);
-  std::vector<Buffer<double>> kept(thread_count());
+  std::vector<Buffer<double>> storage(thread_count());
   parallel_sum(ceil_div(codes.rows(), chunk_rows), 0.1 * codes.rows() * sums.size(), sums.data(),
                sums.size(), [&](Index chunk, int worker, double* partial) {
                  Block block(codes, weights, block_rows);
-                 const Kept messages{kept[worker].reserve(sketcher.room * block_rows), block_rows};
+                 const Storage messages{storage[worker].reserve(sketcher.room * block_rows),
+                                        block_rows};
                  const Index last = lesser((chunk + 1) * chunk_rows, codes.rows());
                  for (Index row = chunk * chunk_rows; row < last; row += block_rows) {
                    block.move_to(row, lesser(row + block_rows, last));

@@ -1,5 +1,5 @@
 #include "simd/products.hpp"
-#include "sketch/products.hpp"
+#include "sketch/features.hpp"
 
 namespace treesketch {
 namespace {
@@ -8,28 +8,28 @@ using simd::Doubles;
 constexpr int kLanes = simd::kLanes<double>;
 
 // The listed rows of a matrix.
-TREESKETCH_INLINE auto listed(Lines matrix, const int* rows) {
+TREESKETCH_INLINE auto listed(Features matrix, const int* rows) {
   return [=](Index i) { return matrix.data + rows[i] * matrix.stride; };
 }
 
 }  // namespace
 
 template <>
-void multiply_lines<simd::kLevel>(Lines in, const double* matrix, Lines out, const int* rows,
-                                  Index count) {
+void multiply_rows<simd::kLevel>(Features in, const double* matrix, Features out, const int* rows,
+                                 Index count) {
   simd::multiply<false>(count, in.width, out.width, listed(in, rows),
                         simd::Strided(matrix, out.stride), listed(out, rows));
 }
 
 template <>
-void add_outer_products<simd::kLevel>(Lines left, Lines right, const int* rows, Index count,
+void add_outer_products<simd::kLevel>(Features left, Features right, const int* rows, Index count,
                                       double* total) {
   simd::add_outer_products(count, left.width, right.width, listed(left, rows), listed(right, rows),
                            simd::Strided(total, right.stride));
 }
 
 template <>
-void kronecker_lines<simd::kLevel>(Lines left, Lines right, Lines out, Index count) {
+void kronecker_rows<simd::kLevel>(Features left, Features right, Features out, Index count) {
   for (Index r = 0; r < count; ++r) {
     // Each run's padding is overwritten by the next.
     for (Index i = 0; i < left.width; ++i) {
@@ -43,8 +43,8 @@ void kronecker_lines<simd::kLevel>(Lines left, Lines right, Lines out, Index cou
 }
 
 template <>
-void sum_picked_lines<simd::kLevel>(const double* table, const std::uint32_t* picks, Index groups,
-                                    Index pick_stride, Lines out, Index count) {
+void sum_picked_rows<simd::kLevel>(const double* table, const std::uint32_t* picks, Index groups,
+                                   Index pick_stride, Features out, Index count) {
   constexpr int kTogether = 8;
   for (Index column = 0; column < out.width; column += kLanes) {
     for (Index r = 0; r < count; r += kTogether) {
