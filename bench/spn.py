@@ -15,7 +15,7 @@ import pandas as pd
 
 import treesketch as ts
 
-TABLES = ["penguins.csv", "wine.csv", "adult.csv.gz"]
+TABLES = ["penguins.csv", "wine.csv", "adult.csv.gz", "magic.csv.gz", "diamonds.csv.gz"]
 
 
 def timed_fit(data: Any, **options: Any) -> tuple[ts.SPN, float]:
@@ -44,30 +44,18 @@ def binary_sets(folder: Path) -> None:
     )
 
 
-def independent_columns(model: ts.SPN) -> ts.SPN:
-    """A product of one leaf for each of the model's columns."""
-    leaves = [
-        ts.spn.Categorical(k, np.full(len(labels), 1 / len(labels)))
-        if (labels := model.categories.get(column))
-        else ts.spn.Gaussian(k, 0, 1)
-        for k, column in enumerate(model.columns)
-    ]
-    return ts.SPN(ts.spn.Product(leaves))
-
-
 def mixed_tables(folder: Path) -> None:
-    print("| table | rows | real columns | independent columns | `fit_spn` | seconds |")
+    print("| table | rows | Gaussian columns | `fit_graphical` | `fit_spn` | seconds |")
     print("|---|--:|--:|--:|--:|--:|")
     for name in TABLES:
         frame = pd.read_csv(folder / name)
         held_out = np.random.default_rng(100).permutation(len(frame)) < len(frame) // 5
         model, seconds = timed_fit(frame[~held_out])
-        baseline, _ = timed_fit(
-            frame[~held_out], structure=independent_columns(model), categories=model.categories
-        )
+        baseline = ts.fit_graphical(frame[~held_out], progress=False)
         losses = [-m.log_prob(frame[held_out], unknown="missing").mean() for m in (baseline, model)]
+        gaussians = list(model.report.columns.values()).count("Gaussian")
         print(
-            f"| {name.split('.')[0]} | {len(frame):,} | {len(model.report.real_columns)} "
+            f"| {name.split('.')[0]} | {len(frame):,} | {gaussians} "
             f"| {losses[0]:.2f} | {losses[1]:.2f} | {seconds:.2f} |"
         )
 

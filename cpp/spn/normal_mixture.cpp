@@ -8,14 +8,17 @@ namespace {
 
 // A term this far below the largest, in nats, is lost to rounding.
 constexpr double kNegligible = -37;
+// A component whose peak is this far below a density moves the points that have it by a millionth.
+constexpr double kUnseen = -14;
 
 // A root of f between two points where it differs in sign, by the Illinois method.
 template <class Function>
 double root_between(double a, double b, Function f) {
   double at_a = f(a);
   double at_b = f(b);
-  const double tolerance = 1e-13 * std::abs(b - a);
-  for (int step = 0; step < 200 && std::abs(at_b) > 1e-13 && std::abs(b - a) > tolerance; ++step) {
+  if (at_a == 0) return a;
+  const double tolerance = 1e-10 * std::abs(b - a);
+  for (int step = 0; step < 200 && std::abs(at_b) > 1e-12 && std::abs(b - a) > tolerance; ++step) {
     double x = b - at_b * (b - a) / (at_b - at_a);
     if (!(std::min(a, b) < x && x < std::max(a, b)) || step % 8 == 7) x = (a + b) / 2;
     if (x == a || x == b) break;
@@ -28,7 +31,6 @@ double root_between(double a, double b, Function f) {
     }
     b = x;
     at_b = at_x;
-    if (std::abs(at_a) == 0) return a;
   }
   return b;
 }
@@ -54,6 +56,17 @@ void NormalMixture::prune() {
     return component.log_weight + component.normal.log_mass(support_) < kNegligible;
   });
   *this = NormalMixture(std::move(components_), support_);
+}
+
+void NormalMixture::drop_below(double log_density) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < components_.size(); ++i) {
+    if (log_peaks_[i] < log_density + kUnseen) continue;
+    components_[kept] = components_[i];
+    log_peaks_[kept++] = log_peaks_[i];
+  }
+  components_.resize(kept);
+  log_peaks_.resize(kept);
 }
 
 Normal NormalMixture::moments() const {
@@ -96,6 +109,16 @@ double NormalMixture::quantile(double share) const {
 double NormalMixture::surprise(double x) const {
   const double level = density(x).log_value;
   if (x < support_.low || x > support_.high || !std::isfinite(level)) return kInfinity;
+  NormalMixture visible = *this;
+  visible.drop_below(level);
+  double total = -kInfinity;
+  for (const Interval stretch : visible.no_likelier_than(x))
+    total = log_add(total, log_mass(stretch));
+  return std::max(-total, 0.0);
+}
+
+std::vector<Interval> NormalMixture::no_likelier_than(double x) const {
+  const double level = density(x).log_value;
   const auto excess = [&](double point) { return density(point).log_value - level; };
   // Beyond these ends every component is too low for their sum to reach the level.
   std::vector<double> points = turning_points();
@@ -110,19 +133,19 @@ double NormalMixture::surprise(double x) const {
   points.insert(points.begin(), std::max(ends.low, support_.low));
   points.push_back(std::min(ends.high, support_.high));
 
-  double total = -kInfinity;
+  std::vector<Interval> stretches;
   double start = support_.low;  // of the stretch below the level that is in hand
   bool above = excess(points[0]) > 0;
   for (std::size_t i = 1; i < points.size(); ++i) {
     if ((excess(points[i]) > 0) == above) continue;
     const bool holds_x = points[i - 1] <= x && x <= points[i];
     const double crossing = holds_x ? x : root_between(points[i - 1], points[i], excess);
-    if (!above) total = log_add(total, log_mass({start, crossing}));
+    if (!above) stretches.push_back({start, crossing});
     start = crossing;
     above = !above;
   }
-  if (!above) total = log_add(total, log_mass({start, support_.high}));
-  return std::max(-total, 0.0);
+  if (!above) stretches.push_back({start, support_.high});
+  return stretches;
 }
 
 // Up to a constant.

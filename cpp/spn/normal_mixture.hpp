@@ -35,6 +35,9 @@ class NormalMixture {
 
   Density density(double x) const;
   double log_mass(Interval interval) const;
+  // Drops the components that never come near this density, and leaves the others as they are.
+  void drop_below(double log_density);
+  std::vector<Interval> no_likelier_than(double x) const;
   // Points, in order, between and beyond which the density is monotone.
   std::vector<double> turning_points() const;
 

@@ -7,7 +7,7 @@ import pytest
 import treesketch as ts
 from spn.networks import with_holes
 from treesketch.model.fitting import fitting
-from treesketch.spn import Categorical, Gaussian, Sum, structure
+from treesketch.spn import Categorical, Gaussian, Product, Sum, structure
 from treesketch.spn.fit import spn_candidates
 
 
@@ -134,3 +134,12 @@ def test_a_candidate_never_sees_the_held_out_rows(rng):
         model, held_out = candidate.finish(), fit.split.held_out
     assert model.report.rows == 1000
     assert 0 < model._log_prob(held_out).mean() - candidate.log_probs.mean() < 0.3
+
+
+def test_a_far_condition_gives_one_answer():
+    parts = [
+        Product([Categorical(0, [p, 1 - p]), Gaussian(1, 0, s)]) for p, s in [(0.9, 1), (0.2, 2)]
+    ]
+    model = ts.SPN(Sum(parts, [0.5, 0.5]))
+    np.testing.assert_allclose(model.posteriors([[np.nan, 1e9]])[0], [[0.2, 0.8]])
+    np.testing.assert_allclose(model.marginal([0], {1: 1e9}), [0.2, 0.8])

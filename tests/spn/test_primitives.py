@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 import treesketch as ts
 from spn.networks import (
@@ -238,7 +238,10 @@ def test_the_mode_of_a_small_network(seed):
 
 def test_the_mode_of_real_columns_is_the_highest_peak():
     model = figure_1()
-    np.testing.assert_allclose(model._mode(encoded(model, [[NAN, NAN]])).reals[:, 0], [2, 0])
+    peak = optimize.minimize(lambda point: -model.log_prob(point)[0], [2, 0]).x
+    np.testing.assert_allclose(
+        model._mode(encoded(model, [[NAN, NAN]])).reals[:, 0], peak, atol=1e-4
+    )
 
 
 def test_answers_do_not_depend_on_the_threads():
@@ -251,6 +254,6 @@ def test_answers_do_not_depend_on_the_threads():
             filled = model._fill(rows, np.array([1, 2, 4]))
             surprises = model._real_summary(rows, np.array([0, 3]), "surprise")
             others = model._leave_one_out(rows, np.array([1, 4]))
-            return np.c_[filled.codes.unpack().T, filled.reals.T, surprises, others]
+            return np.c_[filled.codes.unpack().T, model._real_means(rows).T, surprises, others]
 
     np.testing.assert_array_equal(answers(1), answers(3))

@@ -8,6 +8,7 @@ import numpy as np
 
 from treesketch import _core
 from treesketch._util.ragged import Array, Floats, Ints
+from treesketch.model.distribution import with_codes
 from treesketch.spn.network import reals_of
 from treesketch.table import Rows
 
@@ -19,8 +20,6 @@ _BLOCK_CELLS = 2**22
 # narrower one refills more rows, which costs time and accuracy.
 _CLASH, _CLASH_PER_ERROR = 2.0, 0.25
 _MOST_ROUNDS = 8
-_MODE_PATHS = 1024
-_MOST_MODE_STEPS = 32
 
 
 def fill(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, columns: Ints) -> Rows:
@@ -32,36 +31,6 @@ def fill(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, columns: Ints) -
         block = open_rows[start : start + step]
         codes[:, block] = _filled_codes(circuit, score, rows.take(block), columns)
     return with_codes(rows, codes)
-
-
-def most_probable(circuit: _core.CompiledSpn, score: Scorer, row: Rows) -> Rows:
-    """A completion of one row that no change of a single label improves.
-
-    It starts from the best of many: the row's fill, and the modes at the ends of random paths.
-    """
-    sizes = row.codes.sizes
-    holes = np.flatnonzero(row.codes.unpack()[:, 0] == sizes)
-    starts = Rows.joined([row, fill(circuit, score, row, holes)])
-    starts = starts.take(np.arange(_MODE_PATHS) // (_MODE_PATHS - 1))
-    codes, reals = circuit.complete(starts.codes, reals_of(starts), 0, True)
-    candidates = Rows(codes, reals=None if row.reals is None else reals)
-    best = candidates.take(score(candidates).argmax(axis=0, keepdims=True))
-    offsets = np.cumsum(sizes[holes]) - sizes[holes]
-    for _ in range(_MOST_MODE_STEPS if len(holes) else 0):
-        chances = circuit.leave_one_out(best.codes, reals_of(best), holes)[0]
-        cells = best.codes.unpack()
-        gains = chances / np.repeat(chances[offsets + cells[holes, 0]], sizes[holes])
-        if not gains.max() > 1 + 1e-9:
-            break
-        hole = np.searchsorted(offsets, gains.argmax(), side="right") - 1
-        cells[holes[hole], 0] = gains.argmax() - offsets[hole]
-        best = with_codes(best, cells)
-    return best
-
-
-def with_codes(rows: Rows, codes: Array) -> Rows:
-    """The rows with other codes, given as (columns, rows)."""
-    return rows._replace(codes=_core.Codes(rows.codes.sizes, codes))
 
 
 def _filled_codes(circuit: _core.CompiledSpn, score: Scorer, rows: Rows, columns: Ints) -> Array:

@@ -12,8 +12,10 @@ from treesketch import _core
 from treesketch._util.arguments import real_number
 from treesketch._util.ragged import Floats, Ints
 from treesketch.model import Model
+from treesketch.model.distribution import Statistic
 from treesketch.model.report import Report
-from treesketch.spn.filling import fill, most_probable
+from treesketch.spn.filling import fill
+from treesketch.spn.mode import search_mode
 from treesketch.spn.network import Network, mixture_of, reals_of
 from treesketch.spn.nodes import Leaf, Node
 from treesketch.spn.signature import leaf_names, read_signature, write_signature
@@ -181,29 +183,35 @@ class SPN(Model, kind="spn"):
     def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
         return self._circuit.leave_one_out(rows.codes, reals_of(rows), columns)
 
-    def _real_summary(self, rows: Rows, columns: Ints, statistic: str, q: float = 0.5) -> Floats:
-        reals = reals_of(rows)
-        places = np.searchsorted(self._schema.encoder.real_columns, columns)
+    def _real_summary(
+        self, rows: Rows, columns: Ints, statistic: Statistic, q: float = 0.5
+    ) -> Floats:
         if statistic == "mean" and len(columns) == 1:
-            reals = reals.copy()
-            reals[places] = np.nan
-            return self._circuit.real_means(rows.codes, reals)[places].T
+            reals = reals_of(rows).copy()
+            place = np.searchsorted(self._schema.encoder.real_columns, columns)
+            reals[place] = np.nan
+            return self._real_means(rows._replace(reals=reals))[place].T
         summary = SUMMARIES.index(statistic)
-        return self._circuit.summarise_reals(rows.codes, reals, columns, summary, q)
+        return self._circuit.summarise_reals(rows.codes, reals_of(rows), columns, summary, q)
+
+    def _real_means(self, rows: Rows) -> Floats:
+        """`rows.reals`, with each hole at its mean given the row's known cells."""
+        return self._circuit.real_means(rows.codes, reals_of(rows))
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
         codes, reals = self._circuit.complete(rows.codes, reals_of(rows), seed, False)
         return Rows(codes, reals=None if rows.reals is None else reals)
 
     def _fill(self, rows: Rows, columns: Ints) -> Rows:
-        """Gaussian holes too, at their means given the known cells and the filled labels."""
-        rows = fill(self._circuit, self._log_prob, rows, columns)
-        if rows.reals is None or not np.isnan(rows.reals).any():
-            return rows
-        return rows._replace(reals=self._circuit.real_means(rows.codes, rows.reals))
+        return fill(self._circuit, self._log_prob, rows, columns)
 
     def _mode(self, row: Rows) -> Rows:
-        return most_probable(self._circuit, self._log_prob, row)
+        return super()._mode(row) if row.reals is None else search_mode(self, self._circuit, row)
+
+    @cached_property
+    def _may_be_zero(self) -> bool:
+        """A Gaussian's density underflows at a cell that is far enough out."""
+        return bool(self._schema.encoder.real_columns) or not self._network.parameters.all()
 
     def _restricted(
         self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]

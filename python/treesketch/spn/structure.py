@@ -63,14 +63,14 @@ def refined(
 ) -> Fitted:
     """The tree after as much EM as its data calls for. `sample` is what it was learned from."""
     fitted, smoothing = draft
+    counts, is_gaussian = fitted.network.parameter_counts, fitted.network.kinds == Kind.GAUSSIAN
+    parameters = int(np.where(is_gaussian, counts, np.minimum(counts, _FITTED_CATEGORIES)).sum())
     if not sample.codes.any_missing and not np.isnan(reals_of(sample)).any():
         # More passes would fit noise. The second mends clusters that cut through a Gaussian.
         has_reals = sample.reals is not None
-        affordable = min(1, _MOST_WORK / (dataset.size * len(fitted.network.parameters)))
+        affordable = min(1, _MOST_WORK / (dataset.size * parameters))
         passes = max(int(has_reals), int((1 + has_reals) * affordable))
         return run_em(fitted, sizes, dataset, smoothing, range(passes))
-    counts, is_gaussian = fitted.network.parameter_counts, fitted.network.kinds == Kind.GAUSSIAN
-    parameters = int(np.where(is_gaussian, counts, np.minimum(counts, _FITTED_CATEGORIES)).sum())
     first_size = max(_FEWEST_SAMPLED_ROWS, _SAMPLE_WORK // parameters)
     tolerance = _GAIN_PER_PARAMETER * parameters
     for stage, part in enumerate(_growing_parts(dataset, sample, first_size, generator)):
