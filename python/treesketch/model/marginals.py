@@ -26,7 +26,7 @@ def joint(model: Distribution, row: Rows, columns: list[int]) -> Floats:
         return np.ones(())
     # The chain rule, with the largest column last. Scoring each cell instead would subtract
     # log-densities, which lose every digit when a given number is far out.
-    last = int(np.argmax(shape))
+    last = int(np.lexsort((columns, shape))[-1])
     others = columns[:last] + columns[last + 1 :]
     of_others = joint(model, row, others)
     asked = np.array([columns[last]])
