@@ -47,6 +47,7 @@ def gaussians(shift=0.0):
 
 
 FITS = {
+    "fit": ts.fit,
     "graphical": ts.fit_graphical,
     "latent": ts.fit_latent,
     "spn": ts.fit_spn,
@@ -59,14 +60,20 @@ BUILDERS = {
     )
     for name, fit in FITS.items()
     for whole in (True, False)
-} | {"gaussians": gaussians, "mixed gaussians": lambda: ts.Mixture([gaussians(), gaussians(15)])}
+} | {
+    "gaussians": gaussians,
+    "mixed gaussians": lambda: ts.Mixture([gaussians(), gaussians(15)]),
+    "gaussians and cells": lambda: ts.Mixture(
+        [ts.fit_graphical(frame(whole=False).to_numpy(float)), gaussians(15)]
+    ),
+}
 
 
 class Grid:
     """`mass[g, i, c]` is the model's probability of the i-th small interval of x."""
 
-    def __init__(self, model, whole):
-        self.model, self.whole = model, whole
+    def __init__(self, model, whole, slack):
+        self.model, self.whole, self.slack = model, whole, slack
         self.g, self.x, self.c = model.columns
         self.step = 1.0 if whole else 0.01
         self.values = np.arange(-300, 500, self.step) + (0 if whole else self.step / 2)
@@ -85,7 +92,9 @@ class Grid:
 
 @functools.cache
 def built(name):
-    return Grid(BUILDERS[name](), name.endswith("whole"))
+    # Where Gaussians mix with cells, modes and surprise come from a grid of quantiles.
+    slack = 0.015 if name == "gaussians and cells" else 0.001
+    return Grid(BUILDERS[name](), name.endswith("whole"), slack)
 
 
 @pytest.fixture(params=BUILDERS)
@@ -139,7 +148,9 @@ def test_predicted_and_imputed_numbers(grid):
     for q, found in zip([0.3, 0.9], prediction.quantile([0.3, 0.9]).T, strict=True):
         np.testing.assert_allclose(found, grid.values[(chances.cumsum(1) < q).sum(1)], atol=0.1)
     at_mode = np.exp(grid.model.log_prob(grid.table([0, 2], prediction.mode, [0, 1])))
-    assert (at_mode * grid.step >= 0.999 * grid.mass[[0, 2], :, [0, 1]].max(axis=1)).all()
+    assert (
+        at_mode * grid.step >= (1 - grid.slack) * grid.mass[[0, 2], :, [0, 1]].max(axis=1)
+    ).all()
     expected = np.round(prediction.mean) if grid.whole else prediction.mean
     np.testing.assert_allclose(grid.model.impute(rows)[grid.x], expected, atol=1e-6)
 
@@ -162,7 +173,7 @@ def test_surprise_is_the_mass_of_values_no_likelier(grid):
     found = grid.model.surprise(grid.table(0, grid.values[picks], 1))
     chances = grid.mass[0, :, 1] / grid.mass[0, :, 1].sum()
     expected = [chances[chances <= chances[i] * (1 + 1e-9)].sum() for i in picks]
-    np.testing.assert_allclose(np.exp(-found[grid.x]), expected, atol=5e-3)
+    np.testing.assert_allclose(np.exp(-found[grid.x]), expected, atol=5e-3 + grid.slack)
     far = grid.model.surprise(grid.table(0, [200, 300, 400], 1))[grid.x]
     assert far.is_monotonic_increasing and far[0] > 6 and far.nunique() == 3
 
@@ -172,7 +183,7 @@ def test_the_most_probable_row_scores_highest(grid):
         best = grid.model.most_probable({grid.x: ts.between(low, high)})
         assert low <= best[grid.x] <= high
         highest = grid.mass[:, grid.within(low, high)].max() / grid.step
-        assert np.exp(grid.model.log_prob(best))[0] >= 0.999 * highest
+        assert np.exp(grid.model.log_prob(best))[0] >= (1 - grid.slack) * highest
 
 
 def test_mutual_information_with_a_number(grid):
@@ -197,6 +208,32 @@ def test_saved_models_keep_their_numbers(grid, tmp_path):
     np.testing.assert_array_equal(
         ts.load(tmp_path / "model.npz").log_prob(rows), grid.model.log_prob(rows)
     )
+
+
+def test_a_mixture_scores_values_as_its_members_do():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    data = pd.DataFrame(
+        {
+            "x": x,
+            "y": np.round(x + rng.normal(size=1500), 2),
+            "n": rng.poisson(200 + 30 * np.tanh(x)),
+        }
+    )
+    members = [ts.fit_spn(data), ts.fit_graphical(data), ts.fit_latent(data, states=2)]
+    assert list(members[0].categories) == ["n"]
+    mixture, rows = ts.Mixture(members, [2, 1, 1]), data[:50].mask(rng.random((50, 3)) < 0.3)
+    expected = mixture.weights @ [np.exp(member.log_prob(rows)) for member in members]
+    np.testing.assert_allclose(np.exp(mixture.log_prob(rows)), expected, rtol=1e-9)
+    event = {"y": ts.between(-0.5, 0.25), "n": ts.between(190, 207)}
+    expected = mixture.weights @ [member.probability(event) for member in members]
+    assert mixture.probability(event) == pytest.approx(expected, rel=1e-9)
+    drawn = mixture.sample(2000, event, seed=0)
+    assert drawn["y"].between(-0.5, 0.25).all() and drawn["n"].between(190, 207).all()
+    assert drawn.dtypes.equals(data.dtypes) and drawn["y"].equals(drawn["y"].round(2))
+    assert mixture.impute(rows).notna().all(axis=None)
+    np.testing.assert_array_equal(mixture.surprise(rows).isna(), rows.isna())
+    assert -0.5 <= mixture.most_probable(event)["y"] <= 0.25
 
 
 def test_mutual_information_of_two_gaussian_columns():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import treesketch as ts
+from factored_reference import random_factored_tree
 from latent_reference import random_latent_tree
 from query_reference import assert_follows, enumerated, given_codes, given_row, margin, surprise_of
 from reference import random_cores, random_tree
@@ -62,6 +63,10 @@ FAMILIES = {
     "latent tree": lambda: tree(3),
     "latent tree of many states": lambda: tree(17),
     "hidden nodes": hidden_tree,
+    "factored tables": lambda: random_factored_tree(np.random.default_rng(0), SIZES, [0, 3]),
+    "factored tables with hidden nodes": lambda: random_factored_tree(
+        np.random.default_rng(0), SIZES, [3], hidden=2
+    ),
     "tensor network": network,
     "converted tree": lambda: tree(2).to_ttns(),
     "converted hidden nodes": lambda: hidden_tree().to_ttns(),
@@ -70,6 +75,7 @@ FAMILIES = {
     "mixture of families": lambda: ts.Mixture(
         [network(), ts.Mixture([circuit(), hidden_tree()]), tree(2)], [1, 2, 0]
     ),
+    "fit": fitted(ts.fit),
     "fit_graphical": fitted(ts.fit_graphical),
     "fit_latent": fitted(ts.fit_latent),
     "fit_latent of two trees": fitted(ts.fit_latent, trees=2),

@@ -11,6 +11,7 @@ from latent_reference import random_latent_tree
 from query_reference import enumerated
 
 FITS = {
+    "fit": ts.fit,
     "graphical": ts.fit_graphical,
     "latent": ts.fit_latent,
     "spn": ts.fit_spn,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesketch._util.ragged import Floats
-from treesketch.model.distribution import Distribution, with_codes
+from treesketch.model.distribution import Distribution, with_codes, with_values
 from treesketch.table import Condition, Rows, Schema, Unknown, is_condition
 from treesketch.table.labels import is_missing
 from treesketch.table.source import named_row
@@ -75,8 +75,6 @@ def _is_label(schema: Schema, column: int, value: Any) -> bool:
 def given_event(model: Distribution, event: Event) -> Conditional:
     """Condition a model. A condition that allows one cell or one value becomes a known cell."""
     row, codes = event.row, event.row.codes.unpack()
-    if row.reals is not None:
-        row = row._replace(reals=row.reals.copy())
     weights: dict[int, Floats] = {}
     ranges: dict[int, tuple[float, float]] = {}
     log_probability = 0.0
@@ -88,8 +86,8 @@ def given_event(model: Distribution, event: Event) -> Conditional:
                 log_probability += math.log(condition.weights[allowed[0]])
             else:
                 weights[k] = condition.weights
-        elif row.reals is not None and condition.range[0] == condition.range[1]:
-            row.reals[model._schema.encoder.real_columns.index(k)] = condition.range[0]
+        elif condition.range[0] == condition.range[1]:
+            row = with_values(model._schema, row, k, condition.range[0])
         else:
             ranges[k] = condition.range
     if weights or ranges:

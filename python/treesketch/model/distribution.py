@@ -11,7 +11,8 @@ from treesketch import _core
 from treesketch._util.ragged import Floats, Ints, starts_of
 from treesketch._util.runtime import require_memory
 from treesketch.model.mode_search import search_mode
-from treesketch.table import Rows, Schema
+from treesketch.table import Numbers, Rows, Schema
+from treesketch.table.within import Within
 
 Statistic = Literal["mean", "std", "mode", "quantile", "surprise", "cdf"]
 
@@ -103,6 +104,18 @@ class Distribution(ABC):
 def with_codes(rows: Rows, codes: Ints) -> Rows:
     """The rows with other codes, which are given as (columns, rows)."""
     return rows._replace(codes=_core.Codes(rows.codes.sizes, codes))
+
+
+def with_values(schema: Schema, rows: Rows, column: int, values: Floats | float) -> Rows:
+    """The rows with other values in one Gaussian column."""
+    reals = np.array(rows.reals)
+    reals[schema.encoder.real_columns.index(column)] = values
+    return rows._replace(reals=reals)
+
+
+def peak_weights(numbers: Numbers, within: Within) -> Floats:
+    """For each cell, the density of its likeliest value, given the cell and a condition."""
+    return numbers.peaks(within) / np.where(within.weights > 0, within.weights, 1.0)
 
 
 def repeated(row: Rows, count: int) -> Rows:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesketch._util.ragged import Floats
-from treesketch.model.distribution import Distribution
+from treesketch.model.distribution import Distribution, with_values
 from treesketch.table import Rows
 
 _CELLS = 64
@@ -18,15 +18,12 @@ def equal_mass_edges(model: Distribution, column: int) -> Floats:
 
 def masses_between(model: Distribution, rows: Rows, column: int, edges: Floats) -> Floats:
     """The chance that the column lies between each two edges, given each row's other cells."""
-    reals = np.array(rows.reals)
     below = np.empty((rows.size, len(edges)))
     for i, edge in enumerate(edges.tolist()):
         if np.isinf(edge):
             below[:, i] = edge > 0
         else:
-            reals[model._schema.encoder.real_columns.index(column)] = edge
-            below[:, [i]] = model._real_summary(
-                rows._replace(reals=reals), np.array([column]), "cdf"
-            )
+            at_edge = with_values(model._schema, rows, column, edge)
+            below[:, [i]] = model._real_summary(at_edge, np.array([column]), "cdf")
     masses: Floats = np.maximum(np.diff(below), 0.0)
     return masses

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from treesketch._util.ragged import Array, Floats, Ints
+from treesketch.model.as_reals import has_density, with_reals_of
 from treesketch.model.base import Model, _restore, family
 from treesketch.model.distribution import Distribution, Statistic
 from treesketch.model.pool import Pool, mix
@@ -27,7 +29,8 @@ class Mixture(Model, kind="mixture"):
     ----------
     members : list of Model
         Models of any families, mixtures too, with the same columns and labels. Fits of one table
-        may group its numbers into different cells, and the mixture then has the finest.
+        may group its numbers into different cells, and the mixture then has the finest. A column
+        that is Gaussian in any member is real-valued in the mixture.
     weights : array of float, optional
         The members' relative weights, which are equal by default.
 
@@ -91,10 +94,15 @@ class Mixture(Model, kind="mixture"):
         used = np.flatnonzero(self._weights)
         members = [self._members[i] for i in used.tolist()]
         parts = [member._whole if isinstance(member, Mixture) else member for member in members]
-        if self._schema.encoder.real_columns:  # Only networks have these, and their sum is one.
-            network: Model = family("spn")._mixed(parts, self._weights[used])
-            return network
-        return Pool([on_cells_of(self._schema, part) for part in parts], self._weights[used])
+        schema, network = self._schema, family("spn")
+        if schema.encoder.real_columns and all(
+            isinstance(part, network) and part._schema.labels == schema.labels for part in parts
+        ):  # A sum of networks is a network, which has closed forms for its Gaussian columns.
+            merged: Model = network._mixed(parts, self._weights[used])
+            return merged
+        views = _with_same_reals([schema, *(part._schema for part in parts)])[1:]
+        alike = [on_cells_of(schema, part) for part in map(with_reals_of, views, parts)]
+        return Pool(alike, self._weights[used])
 
     @property
     def _may_be_zero(self) -> bool:
@@ -156,17 +164,26 @@ class Mixture(Model, kind="mixture"):
 
 def _shared_schema(schemas: list[Schema]) -> Schema:
     try:
-        schema = finest(schemas)
+        return finest(_with_same_reals(schemas))
     except ValueError as error:
         raise ValueError(
             f"members must agree in their columns or categories, but {error}"
         ) from None
-    if schema.encoder.real_columns and any(other.labels != schema.labels for other in schemas):
-        raise ValueError(
-            "members have Gaussian columns, and differ in the cells of others; fit them to the "
-            "same rows with the same seed."
-        )
-    return schema
+
+
+def _with_same_reals(schemas: list[Schema]) -> list[Schema]:
+    """The schemas with each column real that is Gaussian in any of them, where it can be."""
+    reals = {k: schema.numbers[k] for schema in schemas[::-1] for k in schema.encoder.real_columns}
+    if not reals or any(schema.columns != schemas[0].columns for schema in schemas):
+        return schemas
+    views = []
+    for schema in schemas:
+        labels, numbers = list(schema.labels), list(schema.numbers)
+        for k in reals.keys() - schema.columns_with_holes:
+            if labels[k] is None or has_density(numbers[k]):
+                labels[k], numbers[k] = None, reals[k]
+        views.append(replace(schema, labels=tuple(labels), numbers=tuple(numbers)))
+    return views
 
 
 def _json_array(value: Any) -> Array:

@@ -22,7 +22,7 @@ _CLIMBS = 8
 
 
 def search_mode(model: Distribution, row: Rows, guesses: list[Rows]) -> Rows:
-    """The best completion that the search finds, which is no worse than any of `guesses`."""
+    """The best codes that the search finds, no worse than any of `guesses`. Reals stay as they are."""
     sizes, known = model._schema.sizes, row.codes.unpack().astype(np.uint16)
     holes = np.flatnonzero((known[:, 0] == sizes) & (sizes > 1))
     known[sizes == 1] = 0
@@ -34,23 +34,29 @@ def search_mode(model: Distribution, row: Rows, guesses: list[Rows]) -> Rows:
     else:
         draws = model._complete(row.take(np.zeros(_DRAWS, dtype=np.int64)), 0)
         starts = np.concatenate([rows.codes.unpack() for rows in [*guesses, draws]], axis=1)
-        best = _best(model, starts.astype(np.uint16), _CLIMBS)
-        candidates = np.stack([_climb(model, start, holes) for start in best.T], axis=1)
-    return Rows(_core.Codes(sizes, _best(model, candidates, 1)))
+        best = _best(model, row, starts.astype(np.uint16), _CLIMBS)
+        candidates = np.stack([_climb(model, row, start, holes) for start in best.T], axis=1)
+    return _copies(row, _best(model, row, candidates, 1))
 
 
-def _best(model: Distribution, codes: Array, count: int) -> Array:
+def _copies(row: Rows, codes: Array) -> Rows:
+    """One copy of the row for each set of codes."""
+    copies = row.take(np.zeros(codes.shape[1], dtype=np.int64))
+    return copies._replace(codes=_core.Codes(row.codes.sizes, codes))
+
+
+def _best(model: Distribution, row: Rows, codes: Array, count: int) -> Array:
     """The rows of `codes` that score highest, each score once."""
-    scores = model._log_prob(Rows(_core.Codes(model._schema.sizes, codes)))
+    scores = model._log_prob(_copies(row, codes))
     return codes[:, np.unique(-scores, return_index=True)[1][:count]]
 
 
-def _climb(model: Distribution, codes: Array, holes: Ints) -> Array:
+def _climb(model: Distribution, row: Rows, codes: Array, holes: Ints) -> Array:
     """Change the cells at `holes` until no change of one cell makes the row more probable."""
     sizes = model._schema.sizes
     starts, owners = starts_of(sizes[holes])[:-1], np.repeat(np.arange(len(holes)), sizes[holes])
     while True:
-        (chances,) = model._leave_one_out(Rows(_core.Codes(sizes, codes[:, None])), holes)
+        (chances,) = model._leave_one_out(_copies(row, codes[:, None]), holes)
         modes = np.lexsort((-chances, owners))[starts]
         ratios = chances[starts + codes[holes]] / chances[modes]
         improvable = np.argsort(ratios)[: np.count_nonzero(ratios < 1 - 1e-9)]
@@ -59,7 +65,7 @@ def _climb(model: Distribution, codes: Array, holes: Ints) -> Array:
         for power, trial in enumerate(trials.T[1:]):
             changed = improvable[: 2**power]
             trial[holes[changed]] = (modes - starts)[changed]
-        best = _best(model, trials, 1)[:, 0]
+        best = _best(model, row, trials, 1)[:, 0]
         if np.array_equal(best, codes):
             return codes
         codes = best

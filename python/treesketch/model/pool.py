@@ -6,13 +6,24 @@ import numpy as np
 
 from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Floats, Ints, starts_of
-from treesketch.model.distribution import Distribution, by_column, draw, pieces, with_codes
+from treesketch.model.distribution import (
+    Distribution,
+    Statistic,
+    by_column,
+    draw,
+    pieces,
+    with_codes,
+    with_values,
+)
 from treesketch.model.mode_search import search_mode
+from treesketch.model.pooled_reals import PooledReal
 from treesketch.table import Rows
 
 # A row's separate modes are kept if they are at most this many nats less probable, together, than
 # one part's fills. They are right more often, but need not fit together.
 _MOST_MISFIT = 1.0
+# About how many values of a real cell are scored, to find its mode or its surprise.
+_COPIES_OF_A_ROW = 256
 
 
 def mix(log_probs: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -32,7 +43,7 @@ def mix(log_probs: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class Pool(Distribution):
     """A row comes from `parts[i]` with the chance `weights[i]`.
 
-    The weights are positive. The parts share one schema, without Gaussian columns.
+    The weights are positive. The parts share one schema.
     """
 
     def __init__(self, parts: Sequence[Distribution], weights: Floats) -> None:
@@ -89,12 +100,14 @@ class Pool(Distribution):
     def _complete(self, rows: Rows, seed: int) -> Rows:
         generator = np.random.default_rng(seed)
         chosen = draw(self._shares(rows).T, generator)
-        codes = rows.codes.unpack()
+        codes, reals = rows.codes.unpack(), None if rows.reals is None else rows.reals.copy()
         for i, part in enumerate(self._parts):
             picked = np.flatnonzero(chosen == i)
             drawn = part._complete(rows.take(picked), native_seed(generator))
             codes[:, picked] = drawn.codes.unpack()
-        return with_codes(rows, codes)
+            if reals is not None:
+                reals[:, picked] = drawn.reals
+        return with_codes(rows, codes)._replace(reals=reals)
 
     def _fill(self, rows: Rows, columns: Ints) -> Rows:
         """Each hole at its own mode where those fit together, and else one part's fills."""
@@ -119,7 +132,27 @@ class Pool(Distribution):
 
     def _mode(self, row: Rows) -> Rows:
         possible = np.flatnonzero(self._shares(row)).tolist()
-        return search_mode(self, row, [self._parts[i]._mode(row) for i in possible])
+        guesses = [self._parts[i]._mode(row) for i in possible]
+        if row.reals is None:
+            return search_mode(self, row, guesses)
+        # From the best part's mode, each real cell and then the labels move given all else.
+        best = max(guesses, key=lambda guess: self._log_prob(guess)[0])
+        for k in np.compress(np.isnan(row.reals[:, 0]), self._schema.encoder.real_columns).tolist():
+            mode = self._real_summary(best, np.array([k]), "mode")[0]
+            moved = with_values(self._schema, best, k, mode)
+            best = max([best, moved], key=lambda guess: self._log_prob(guess)[0])
+        return search_mode(self, row._replace(reals=best.reals), [best])
+
+    def _real_summary(
+        self, rows: Rows, columns: Ints, statistic: Statistic, q: float = 0.5
+    ) -> Floats:
+        summary = np.empty((rows.size, len(columns)))
+        for where, piece in pieces(rows, _COPIES_OF_A_ROW * len(self._schema.columns)):
+            for i, k in enumerate(columns.tolist()):
+                shares = self._shares(with_values(self._schema, piece, k, np.nan))
+                pooled = PooledReal(self._schema, self._parts, shares, piece, k)
+                summary[where, i] = pooled.summary(statistic, q)
+        return summary
 
     def _restricted(
         self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]

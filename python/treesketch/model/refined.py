@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from treesketch import _core
 from treesketch._util.ragged import Floats, Ints, starts_of
-from treesketch.model.distribution import Distribution, by_column, with_codes
+from treesketch.model.distribution import Distribution, Statistic, by_column
 from treesketch.table import CellMap, Rows, Schema
 
 
@@ -26,11 +27,11 @@ class Refined(Distribution):
         return self._coarse._may_be_zero or not all(map(np.all, self._cells.shares.values()))
 
     def _coarsened(self, rows: Rows) -> Rows:
-        return Rows(self._cells.coarsen_codes(rows.codes)[0])
+        return rows._replace(codes=self._cells.coarsen_codes(rows.codes)[0])
 
     def _log_prob(self, rows: Rows) -> Floats:
         codes, log_shares = self._cells.coarsen_codes(rows.codes)
-        return self._coarse._log_prob(Rows(codes)) + log_shares
+        return self._coarse._log_prob(rows._replace(codes=codes)) + log_shares
 
     def _split(self, distributions: Floats, columns: Ints) -> Floats:
         """Distributions over coarse cells, side by side, as those over the fine ones."""
@@ -79,7 +80,14 @@ class Refined(Distribution):
         fills = filled.codes.unpack().astype(np.uint16)
         for k in self._cells.columns:
             fills[k] = np.append(self._likeliest(k), sizes[k])[fills[k]]
-        return with_codes(rows, np.where(codes == sizes[:, None], fills, codes))
+        return Rows(
+            _core.Codes(sizes, np.where(codes == sizes[:, None], fills, codes)), reals=filled.reals
+        )
+
+    def _real_summary(
+        self, rows: Rows, columns: Ints, statistic: Statistic, q: float = 0.5
+    ) -> Floats:
+        return self._coarse._real_summary(self._coarsened(rows), columns, statistic, q)
 
     def _restricted(
         self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]

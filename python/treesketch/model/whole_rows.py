@@ -7,7 +7,7 @@ import numpy as np
 
 from treesketch._util.arguments import native_seed
 from treesketch.model.conditions import Given, absorbed, conditional
-from treesketch.model.distribution import Distribution, repeated
+from treesketch.model.distribution import Distribution, peak_weights, repeated
 from treesketch.table import Column
 
 # From this many draws, rebuilding the model under the conditions costs less than a sweep for each.
@@ -34,8 +34,8 @@ def most_probable(model: Distribution, given: Given) -> dict[Column, Any]:
     weights = {}
     for k, numbers in schema.quantities.items():
         within = (conditions[k].within if k in conditions else None) or numbers.within
-        peaks = numbers.peaks(within) / np.where(within.weights > 0, within.weights, 1.0)
-        weights[k] = np.append(peaks, np.ones(schema.sizes[k] - numbers.size))
+        hole = np.ones(schema.sizes[k] - numbers.size)
+        weights[k] = np.append(peak_weights(numbers, within), hole)
     if weights:
         peaked, _ = peaked._restricted(weights, {})
     of_objects = replace(schema, kind="numpy", dtypes=("O",) * len(schema.columns))
