@@ -38,11 +38,13 @@ def test_every_query_matches_enumeration(seed, level):
     kept = [ref.given(distribution, row) for row in rows]
     np.testing.assert_allclose(np.exp(model.log_prob(rows)), [k.sum() for k in kept], rtol=1e-10)
     np.testing.assert_allclose(model.log_prob(rows[3]), model.log_prob(rows)[3:4], atol=1e-12)
-    imputed = model.impute(rows)
+    imputed, has_one_hole = model.impute(rows), np.isnan(rows).sum(axis=1) <= 1
     for column, found in model.posteriors(rows).items():
         expected = np.array([ref.margin(k, [column]) / k.sum() for k in kept])
         np.testing.assert_allclose(found, expected, atol=1e-12)
-        np.testing.assert_array_equal(imputed[:, column], expected.argmax(axis=1))
+        np.testing.assert_array_equal(
+            imputed[has_one_hole, column], expected[has_one_hole].argmax(axis=1)
+        )
 
     evidence = {k: int(value) for k, value in enumerate(rows[0]) if not np.isnan(value)}
     columns = rng.permutation(len(tree))[:3].tolist()

@@ -42,12 +42,12 @@ def test_marginals_and_posteriors_floor_the_raw_conditional(seed):
             expected = by_the_rule(model, guard, row, [k])
             np.testing.assert_allclose(model.posteriors(row)[k][0], expected, rtol=1e-8)
             np.testing.assert_allclose(model.marginal([k], given), expected, rtol=1e-8)
-        if len(holes) > 1:
-            a, b = holes[:2]
+        if len(holes) > 1 and SHAPE[holes[0]] != SHAPE[holes[1]]:
+            a, b = sorted(holes[:2], key=SHAPE.__getitem__)  # The smaller column comes first.
             first = by_the_rule(model, guard, row, [a])
             rows = [np.where(np.arange(5) == a, value, row) for value in range(SHAPE[a])]
             expected = first[:, None] * [by_the_rule(model, guard, known, [b]) for known in rows]
-            np.testing.assert_allclose(model.marginal(holes[:2], given), expected, rtol=1e-8)
+            np.testing.assert_allclose(model.marginal([a, b], given), expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(3))

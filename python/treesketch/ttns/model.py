@@ -226,11 +226,8 @@ class TTNS(Model, kind="ttns"):
     @cached_property
     def _total(self) -> tuple[float, float]:
         """The sign and the logarithm of the sum of all entries."""
-        signs, logs = self._raw(self._blank(1))
+        signs, logs = self._raw(self._schema.blank(1))
         return signs[0], logs[0]
-
-    def _blank(self, count: int) -> Rows:
-        return Rows(_core.Codes.all_missing(self._schema.sizes, count))
 
     def _node_codes(self, rows: Rows) -> _core.Codes:
         return resized(rows, self._tree.size).codes
@@ -245,7 +242,7 @@ class TTNS(Model, kind="ttns"):
         error = math.exp(_core.log_relative_distance(cores, self._cores))
         guard = self._guard
         if guard is None and error > 0 and self._total[0]:
-            draws = resized(self._complete(self._blank(_GUARD_ROWS), 0), self._tree.size)
+            draws = resized(self._complete(self._schema.blank(_GUARD_ROWS), 0), self._tree.size)
             tables = tree_tables(InMemory(self._node_schema, draws), self._tree)
             guard = Guard(
                 self._tree, self._node_schema.sizes, tables.values, min(error, FIXED_FLOOR)
