@@ -8,6 +8,7 @@ import pytest
 
 import reference as ref
 import treesketch as ts
+from factored_reference import random_factored_tree
 from latent_reference import dense_distribution, random_latent_tree
 from treesketch.ttns import algebra
 from treesketch.ttns.latent_network import LatentNetwork
@@ -186,3 +187,11 @@ def test_an_old_network_whose_guard_answered_alone_keeps_its_scores():
     }
     model = ts.TTNS._from_state(star._schema, state, star.report)
     np.testing.assert_array_equal(model.log_prob(rows), star.log_prob(rows))
+
+
+def test_a_network_of_factored_tables_is_saved_as_its_factors(tmp_path):
+    latent = random_factored_tree(np.random.default_rng(0), [3, 2, 4], [0, 3], hidden=1)
+    latent.to_ttns().save(tmp_path / "network.npz")
+    network = ts.load(tmp_path / "network.npz")
+    assert type(network._latent) is type(latent)
+    np.testing.assert_allclose(contracted(network), latent.marginal([0, 1, 2]), rtol=1e-6)

@@ -14,11 +14,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::treesketch.RankWarning")
 def signed_fit(seed):
     """The model, and its guard's distribution."""
     rng, rows = np.random.default_rng(seed), ref.all_rows(SHAPE)
-    data, tree = rows[rng.integers(len(rows), size=30)], ref.random_tree(5, rng)
-    data = np.vstack([data, [0] * 5, [1] * 5, [1, 2, 1, 1, 2]])
-    model = ts.fit_ttns(data, tree, sketch=ts.sketches.Perturbative(4, 1.0), rank=3)
+    weights, tree = rng.random(len(rows)) ** 8, ref.random_tree(5, rng)
+    sketch = ts.sketches.Perturbative(4, 1.0)
+    model = ts.fit_ttns(rows, tree, sketch=sketch, rank=2, weights=weights)
     assert model.to_dense().min() < 0
-    return model, np.exp(ts.fit_graphical(data, tree).log_prob(rows)).reshape(SHAPE)
+    guard = ts.fit_graphical(rows, tree, weights=weights)
+    return model, np.exp(guard.log_prob(rows)).reshape(SHAPE)
 
 
 def by_the_rule(model, guard, row, columns):

@@ -63,7 +63,8 @@ class Copies:
         """As `counted`, and then by EM if cells are missing."""
 
         def expected(counts: Floats) -> Floats:
-            return dataset.total(partial(expected_counts, self._tables(counts)))[self._cells]
+            every: Floats = dataset.total(partial(expected_counts, self._tables(counts)))
+            return every.take(self._cells)
 
         counts = dataset.total(self._request)
         if lacks_rows(Ragged(self._starts, counts), dataset):

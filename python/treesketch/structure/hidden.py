@@ -1,17 +1,9 @@
 """Hidden nodes. To the core each is one more variable, with a single category."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TypeVar
-
-import numpy as np
+from functools import partial
 
 from treesketch.structure.tree import Tree
-from treesketch.table import Dataset, InMemory, Rows, Schema
-from treesketch.table.dataset import Total
-
-Result = TypeVar("Result")
+from treesketch.table import Dataset, Rows, Schema, transformed
 
 
 def resized(rows: Rows, width: int) -> Rows:
@@ -33,34 +25,6 @@ def over_nodes(dataset: Dataset, tree: Tree) -> Dataset:
     """The dataset with one variable for each node of `tree`."""
     if not tree.hidden:
         return dataset
-    if isinstance(dataset, InMemory):
-        return InMemory(node_schema(dataset.schema, tree), resized(dataset.rows, tree.size))
-    return _OverNodes(dataset, tree)
-
-
-@dataclass(frozen=True)
-class _OverNodes:
-    dataset: Dataset
-    tree: Tree
-
-    @cached_property
-    def schema(self) -> Schema:
-        return node_schema(self.dataset.schema, self.tree)
-
-    @property
-    def size(self) -> int:
-        return self.dataset.size
-
-    @property
-    def mass(self) -> float:
-        return self.dataset.mass
-
-    def total(self, statistic: Callable[[Rows], Total]) -> Total:
-        return self.dataset.total(partial(_on_resized, statistic, self.tree.size))
-
-    def sample(self, size: int, generator: np.random.Generator) -> Rows:
-        return resized(self.dataset.sample(size, generator), self.tree.size)
-
-
-def _on_resized(function: Callable[[Rows], Result], width: int, rows: Rows) -> Result:
-    return function(resized(rows, width))
+    return transformed(
+        dataset, node_schema(dataset.schema, tree), partial(resized, width=tree.size)
+    )

@@ -6,18 +6,12 @@ the model so far, and the model refitted, until the draws carry the dependencies
 
 import math
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from treesketch.model import Model
-from treesketch.table import Dataset, Rows, Schema
-from treesketch.table.dataset import Total
-
-Result = TypeVar("Result")
+from treesketch.table import Dataset, Rows, transformed
 
 _MOST_ROUNDS = 16
 
@@ -33,40 +27,14 @@ def rounds_needed(rows: Rows) -> int:
     return min(_MOST_ROUNDS, 1 + int(0.5 * math.log(max(rows.mass, 1)) / -math.log(lacking)))
 
 
-@dataclass(frozen=True)
-class Completed:
-    """A dataset whose missing cells are drawn from a model: the same draws on every pass."""
-
-    dataset: Dataset
-    model: Model
-    seed: int
-
-    @property
-    def schema(self) -> Schema:
-        return self.dataset.schema
-
-    @property
-    def size(self) -> int:
-        return self.dataset.size
-
-    @property
-    def mass(self) -> float:
-        return self.dataset.mass
-
-    def total(self, statistic: Callable[[Rows], Total]) -> Total:
-        return self.dataset.total(partial(_on_completed, statistic, self.model, self.seed))
-
-    def sample(self, size: int, generator: np.random.Generator) -> Rows:
-        return _on_completed(
-            lambda rows: rows, self.model, self.seed, self.dataset.sample(size, generator)
-        )
+def completed(dataset: Dataset, model: Model, seed: int) -> Dataset:
+    """The dataset with its missing cells drawn from `model`: the same draws on every pass."""
+    return transformed(dataset, dataset.schema, partial(_completed_rows, model, seed))
 
 
-def _on_completed(
-    function: Callable[[Rows], Result], model: Model, seed: int, rows: Rows
-) -> Result:
+def _completed_rows(model: Model, seed: int, rows: Rows) -> Rows:
     if not rows.codes.any_missing:
-        return function(rows)
+        return rows
     # Draws go by row number, so each block needs a stream of its own.
     own = zlib.crc32(rows.codes.take(np.arange(min(rows.size, 64))).unpack().tobytes())
-    return function(model._complete(rows, seed ^ own))
+    return rows._replace(codes=model._complete(rows, seed ^ own).codes)

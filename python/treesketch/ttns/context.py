@@ -18,7 +18,7 @@ from treesketch.structure.missed_pairs import MissedPairs
 from treesketch.structure.tree import Tree
 from treesketch.structure.tree_model import conditionals
 from treesketch.table import Dataset, InMemory, Rows, Schema
-from treesketch.ttns.completion import Completed, rounds_needed
+from treesketch.ttns.completion import completed, rounds_needed
 from treesketch.ttns.guard import Guard
 from treesketch.ttns.model import TTNS
 from treesketch.ttns.ranks import affordable_ranks, bond_room
@@ -60,10 +60,7 @@ class SketchContext:
         return TTNS._of(self.table, self.tree, solution.cores, guard, report)
 
     def completed(self, dataset: Dataset, model: Model) -> Dataset:
-        seed = native_seed(self.generator)
-        if isinstance(dataset, InMemory) and dataset.rows.codes.any_missing:
-            return InMemory(self.schema, model._complete(dataset.rows, seed))
-        return dataset if isinstance(dataset, InMemory) else Completed(dataset, model, seed)
+        return completed(dataset, model, native_seed(self.generator))
 
     def completing_model(self, rows: Rows, missed: MissedPairs) -> Model:
         """A model to draw missing cells from: the tree model, improved by stochastic EM."""

@@ -80,5 +80,5 @@ class LatentNetwork(TTNS):
 
     def _state(self) -> State:
         chained = np.array([self._core_layout.is_chained], dtype=np.int32)
-        # The dense tables, whichever kind of latent tree holds them.
-        return {**LatentTree._state(self._latent), "chained": chained}
+        kind = np.frombuffer(self._latent._kind.encode(), np.uint8)
+        return {**self._latent._state(), "latent_kind": kind, "chained": chained}

@@ -19,6 +19,7 @@ from treesketch._util.runtime import require_memory
 from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
 from treesketch.model import Model
+from treesketch.model.base import family
 from treesketch.model.report import Report
 from treesketch.storage import State, stored
 from treesketch.structure.hidden import node_schema, resized
@@ -316,8 +317,11 @@ class TTNS(Model, kind="ttns"):
 
     @classmethod
     def _from_state(cls, schema: Schema, state: State, report: Report) -> TTNS:
-        if "tables" in state:
-            latent = LatentTree._from_state(schema, state, Report())
+        if "latent_kind" in state:
+            kind = family(stored(state, "latent_kind", np.uint8).tobytes().decode())
+            if not issubclass(kind, LatentTree):
+                raise ValueError("its tables are not those of a latent tree")
+            latent = kind._from_state(schema, state, Report())
             is_chained = bool(stored(state, "chained", np.int32, 1)[0])
             return TTNS._of_latent_tree(latent, report, is_chained)
         tree = Tree.of_state(state, schema.columns)
