@@ -74,7 +74,8 @@ def fit_graphical(
         threads=threads,
         progress=progress,
     ) as finest:
-        given = None if tree is None else Tree.of_graph(tree, finest.schema)
+        with finest.stopwatch.stage("tree"):
+            given = None if tree is None else Tree.of_graph(tree, finest.schema)
         if given and given.hidden:
             return _with_hidden_nodes(finest, given, smoothing)
         fit = plain_cells(finest)
