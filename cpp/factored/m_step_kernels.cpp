@@ -110,63 +110,72 @@ void count_values(const TrainingNode& node, int column, Batch batch, float decay
   });
 }
 
-RatioSettings emission_settings(const Smoothing& smoothing) {
-  return {smoothing.of[kEmissionWidth], 1, smoothing.of[kEmissionStrength], 1};
-}
-
-// A link's kernels start wide and halve, so that detail is resolved only where rows are dense.
-RatioSettings link_settings(const Smoothing& smoothing) {
-  return {smoothing.of[kLinkWidth], 2, smoothing.of[kLinkStrength], 3};
-}
-
-// One round of iterative scaling: the emission given the link, then the link given the emission.
-// Each becomes the ratio of its counts to those expected without it. `out` may be the node's own.
-void estimate_values(const TrainingNode& node, const Smoothing& smoothing, Scratch scratch,
-                     const Factors& out) {
-  const Index size = node.size, pitch = padded(node.states), link_pitch = padded(size);
-  const Index link_rows = node.link_values + 1;
-  // The counts of (x_parent, h) over their normaliser.
-  float* exposure = scratch.take(link_rows * pitch);
-  for (Index i = 0; i < link_rows * pitch; ++i) {
+// The emission and the link are fitted by iterative scaling: each in turn becomes the ratio of its
+// counts to those expected without it. Both need the counts of (x_parent, h) over their normaliser.
+const float* exposure_of(const TrainingNode& node, Scratch& scratch) {
+  const Index size = (node.link_values + 1) * padded(node.states);
+  float* __restrict exposure = scratch.take(size);
+  for (Index i = 0; i < size; ++i)
     exposure[i] = node.counts.reciprocal[i] * node.factors.reciprocal[i];
-  }
-  {
-    Scratch local = scratch;
-    float* expected = local.take(size * pitch);
-    clear(expected, size * pitch);
-    simd::add_outer_products(link_rows, size, pitch, Strided(node.factors.link, link_pitch),
-                             Strided(exposure, pitch), Strided(expected, pitch));
-    for (Index x = 0; x < size; ++x) scale(expected + x * pitch, pitch, node.margin[x]);
-    smoothed_ratio(node.counts.emission, expected, {node.ranks, size}, {nullptr, node.states},
-                   emission_settings(smoothing), local, out.emission);
-    for (Index x = 0; x < size; ++x) {
-      scale(out.emission + x * pitch, node.states, node.margin[x]);
-      clear(out.emission + x * pitch + node.states, pitch - node.states);
-    }
-  }
-  if (node.link_values > 0) {
-    float *transposed = scratch.take(pitch * link_pitch),
-          *expected = scratch.take(node.link_values * link_pitch);
-    simd::transpose(out.emission, size, pitch, transposed, link_pitch);
-    simd::multiply<false>(node.link_values, node.states, link_pitch, Strided(exposure, pitch),
-                          Strided(transposed, link_pitch), Strided(expected, link_pitch));
-    smoothed_ratio(node.counts.link, expected, {node.parent_ranks, node.link_values},
-                   {node.ranks, size}, link_settings(smoothing), scratch, out.link);
-  }
-  for (Index x = 0; x < size; ++x) out.link[node.link_values * link_pitch + x] = 1;
+  return exposure;
+}
 
-  simd::multiply<false>(link_rows, size, pitch, Strided(out.link, link_pitch),
-                        Strided(out.emission, pitch), Strided(out.reciprocal, pitch));
-  for (Index i = 0; i < link_rows * pitch; i += kLanes) {
-    const Floats total = load(out.reciprocal + i);
-    store(out.reciprocal + i, total > 0 ? 1 / total : Floats{});
+void estimate_emission(const TrainingNode& node, const float* exposure, const Smoothing& smoothing,
+                       Scratch scratch, float* emission) {
+  const Index size = node.size, pitch = padded(node.states);
+  float* expected = scratch.take(size * pitch);
+  clear(expected, size * pitch);
+  simd::add_outer_products(node.link_values + 1, size, pitch,
+                           Strided(node.factors.link, padded(size)), Strided(exposure, pitch),
+                           Strided(expected, pitch));
+  for (Index x = 0; x < size; ++x) scale(expected + x * pitch, pitch, node.margin[x]);
+  const RatioSettings settings{smoothing.of[kEmissionWidth], 1, smoothing.of[kEmissionStrength], 1};
+  smoothed_ratio(node.counts.emission, expected, {node.ranks, size}, {nullptr, node.states},
+                 settings, scratch, emission);
+  for (Index x = 0; x < size; ++x) {
+    scale(emission + x * pitch, node.states, node.margin[x]);
+    clear(emission + x * pitch + node.states, pitch - node.states);
   }
+}
+
+void estimate_link(const TrainingNode& node, const float* exposure, const Smoothing& smoothing,
+                   Scratch scratch, float* link) {
+  const Index size = node.size, pitch = padded(node.states), link_pitch = padded(size);
+  float *transposed = scratch.take(pitch * link_pitch),
+        *expected = scratch.take(node.link_values * link_pitch);
+  simd::transpose(node.factors.emission, size, pitch, transposed, link_pitch);
+  simd::multiply<false>(node.link_values, node.states, link_pitch, Strided(exposure, pitch),
+                        Strided(transposed, link_pitch), Strided(expected, link_pitch));
+  // The kernels start wide and halve, so that detail is resolved only where rows are dense.
+  const RatioSettings settings{smoothing.of[kLinkWidth], 2, smoothing.of[kLinkStrength], 3};
+  smoothed_ratio(node.counts.link, expected, {node.parent_ranks, node.link_values},
+                 {node.ranks, size}, settings, scratch, link);
+}
+
+// Fills in the reciprocals of the normalisers.
+void normalise(const TrainingNode& node, const Factors& factors) {
+  const Index pitch = padded(node.states), link_rows = node.link_values + 1;
+  simd::multiply<false>(link_rows, node.size, pitch, Strided(factors.link, padded(node.size)),
+                        Strided(factors.emission, pitch), Strided(factors.reciprocal, pitch));
+  for (Index i = 0; i < link_rows * pitch; i += kLanes) {
+    const Floats total = load(factors.reciprocal + i);
+    store(factors.reciprocal + i, total > 0 ? 1 / total : Floats{});
+  }
+}
+
+void estimate_values(const TrainingNode& node, Scratch scratch) {
+  const Factors& own = node.factors;
+  const float* exposure = exposure_of(node, scratch);
+  estimate_emission(node, exposure, node.smoothing, scratch, own.emission);
+  if (node.link_values > 0) estimate_link(node, exposure, node.smoothing, scratch, own.link);
+  normalise(node, own);
   if (node.link_values > 0) return;
   // Without a link the sweeps read the emission alone, so it takes in the normaliser.
-  for (Index x = 0; x < size; ++x) {
-    for (Index h = 0; h < pitch; ++h) out.emission[x * pitch + h] *= out.reciprocal[h];
+  const Index pitch = padded(node.states);
+  for (Index x = 0; x < node.size; ++x) {
+    for (Index h = 0; h < pitch; ++h) own.emission[x * pitch + h] *= own.reciprocal[h];
   }
-  for (Index h = 0; h < pitch; ++h) out.reciprocal[h] = 1;
+  for (Index h = 0; h < pitch; ++h) own.reciprocal[h] = 1;
 }
 
 // When one node's table changes, a row's probability changes by the posterior mean of the ratio of
@@ -229,7 +238,7 @@ void update_node<simd::kLevel>(const TrainingTree& tree, int number, const RowBl
   }
   if (node.size > 1) {
     count_values(node, number, batch, decay);
-    estimate_values(node, node.smoothing, {scratch}, node.factors);
+    estimate_values(node, {scratch});
   }
 }
 
@@ -248,19 +257,30 @@ void try_smoothing<simd::kLevel>(const TrainingTree& tree, int number, const Row
   if (node.size == 1) return;
   Scratch scratch{space};
   const Index pitch = padded(node.states), link_rows = node.link_values + 1;
-  const Factors other{nullptr, scratch.take(node.size * pitch),
-                      scratch.take(link_rows * padded(node.size)), scratch.take(link_rows * pitch)};
-  const auto gain_with = [&](const Smoothing& smoothing) {
-    estimate_values(node, smoothing, scratch, other);
-    return value_gain(node, number, batch, other);
-  };
-  // Another round of scaling changes the factors even if no setting does.
-  const double unchanged = gain_with(node.smoothing);
-  for (int setting = kEmissionStrength; setting < kSettings; ++setting) {
-    if (proposed.of[setting] == node.smoothing.of[setting]) continue;
-    Smoothing changed = node.smoothing;
-    changed.of[setting] = proposed.of[setting];
-    gains[setting] = gain_with(changed) - unchanged;
+  const float* exposure = exposure_of(node, scratch);
+  float *emission = scratch.take(node.size * pitch), *reciprocal = scratch.take(link_rows * pitch),
+        *link = scratch.take(link_rows * padded(node.size));
+  for (Index x = 0; x < node.size; ++x) link[node.link_values * padded(node.size) + x] = 1;
+  for (int part = 0; part < (node.link_values > 0 ? 2 : 1); ++part) {
+    const bool is_link = part == 1;
+    const Factors other{nullptr, is_link ? node.factors.emission : emission,
+                        is_link ? link : node.factors.link, reciprocal};
+    const auto gain_with = [&](const Smoothing& smoothing) {
+      (is_link ? estimate_link : estimate_emission)(node, exposure, smoothing, scratch,
+                                                    is_link ? link : emission);
+      normalise(node, other);
+      return value_gain(node, number, batch, other);
+    };
+    // Another round of scaling changes the factors even if no setting does.
+    double unchanged = __builtin_nan("");
+    const int first = is_link ? kLinkStrength : kEmissionStrength;
+    for (int setting = first; setting < first + 2; ++setting) {
+      if (proposed.of[setting] == node.smoothing.of[setting]) continue;
+      if (__builtin_isnan(unchanged)) unchanged = gain_with(node.smoothing);
+      Smoothing changed = node.smoothing;
+      changed.of[setting] = proposed.of[setting];
+      gains[setting] = gain_with(changed) - unchanged;
+    }
   }
 }
 

@@ -20,6 +20,8 @@ _WORTHWHILE = 0.01
 _DENSE_TREES_PER_EFFORT = 3
 # More trees beat more states, up to a point: the budget for factored ones is to last for this many.
 _FEWEST_FACTORED = 2
+# On a larger table a sum-product network seldom wins, so it gets one tree and not a mixture.
+_FEW_CELLS = 2**17
 
 
 @with_shared_keywords
@@ -115,7 +117,8 @@ def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]
 
     factored = contest.factored_members(first, _FEWEST_FACTORED, within_budget=True)
     pool = [*first, *map(contest.simplest, others), *while_they_pay(factored)]
-    (network,) = spn_candidates(table)
+    cells = split.training.size * len(table.schema.columns)
+    (network,) = spn_candidates(table, trees=1 if cells > effort * _FEW_CELLS else None)
     contest.scores[network.name] = split.score(network.log_probs)
     single = Ensemble.of([contest.simplest([*pool, network])], split)
     # A network may have Gaussian leaves where the trees have cells, and those do not mix.

@@ -21,7 +21,8 @@ _BATCH_BYTES = 2**29
 _BYTES_PER_KEPT_STATES = 164
 # A run has this many steps if its epochs allow. Tuning the kernels' widths takes more epochs.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS, _MOST_SMOOTHED_EPOCHS = 100, 12, 14, 25
-_MOST_UPDATE_SHARE = 0.5
+# Making new factors may cost this many times a batch's sweeps.
+_MOST_UPDATE_SHARE = 3
 
 
 def design(
@@ -69,7 +70,7 @@ def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 
     is_smoothed = is_ordered | is_ordered[shape.tree.parents]
     value_work = (
         emissions * np.where(is_ordered, 5, 1.5)
-        + links * (0.05 * states + np.where(is_smoothed, 7, 1))
+        + links * (0.05 * states + np.where(is_smoothed, 15, 1))
     )[has_value].sum() + 500 * has_value.sum()
     step_work = 1.5 * transitions.sum() + value_work
     row_bytes = (4 * shape.own_states + _BYTES_PER_KEPT_STATES)[shape.own_states > 0].sum()
@@ -80,13 +81,13 @@ def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 
     batch = np.clip(
         min(batch, _BATCH_BYTES / row_bytes), _core.ROWS_PER_BLOCK, max(rows, _core.ROWS_PER_BLOCK)
     )
+    # Without hidden states, the counts do not change from step to step.
+    batch = batch if states.max() > 1 else min(rows, _BATCH_BYTES / row_bytes)
     steps = max(1, int(rows / batch + 0.5))
     most_epochs = _MOST_SMOOTHED_EPOCHS if is_ordered.any() else _MOST_EPOCHS
     epochs = round(share * np.clip(_STEPS / steps, _FEWEST_EPOCHS, most_epochs))
-    # Tuning sweeps a batch of held-out rows, and makes each node's factors up to five times.
-    epoch_work = (
-        1.15 * rows * row_work + steps * step_work + (3 + 2 * is_ordered.any()) * value_work
-    )
+    # Tuning sweeps a batch of held-out rows, and makes each node's factors up to three times.
+    epoch_work = 1.15 * rows * row_work + steps * step_work + (2 + is_ordered.any()) * value_work
     # The trainer's factors and counts, the model's, its engine's, and the rows.
     held_bytes = 40.0 * shape.parameters + 2.5 * rows * shape.tree.size
     batch_bytes = row_bytes * (rows / steps + 4 * _core.ROWS_PER_BLOCK)

@@ -7,10 +7,12 @@ import numpy as np
 from treesketch._util.ragged import Array, Floats, Ragged
 from treesketch.structure.counting import pair_tables
 from treesketch.table import Dataset
+from treesketch.table.numbers import Numbers
 
 # A category outside the order, such as a hole as an outcome, is beyond every kernel's reach.
 _FAR_RANK = 100.0
 _PRIOR_COUNT = 0.5
+_MOST_STRETCH = 30
 
 
 class Margins(NamedTuple):
@@ -34,7 +36,7 @@ class Margins(NamedTuple):
             own = probabilities.at(k)[ordered]
             own[:] = numbers.cell_masses * own.sum()
             ranks.at(k)[:] = _FAR_RANK
-            ranks.at(k)[ordered] = _stretched_ranks(numbers.cell_masses)
+            ranks.at(k)[ordered] = _stretched_ranks(numbers)
         return cls(probabilities, ranks.values)
 
     @property
@@ -53,6 +55,17 @@ class Margins(NamedTuple):
         return Margins(Ragged(starts, np.append(values, np.ones(count))), ranks)
 
 
-def _stretched_ranks(masses: Floats) -> Floats:
-    """The arcsine of each cell's rank. Kernels then narrow in the tails, where detail is fine."""
-    return np.arcsin(np.sqrt(np.cumsum(masses) - masses / 2)) * (2 / np.pi)
+def _stretched_ranks(numbers: Numbers) -> Floats:
+    """Each cell's rank, stretched so that kernels narrow in the tails and do not cross valleys."""
+    masses, firsts = numbers.cell_masses, np.unique(numbers.piece_cells, return_index=True)[1]
+    ends = np.append(
+        numbers.starts[firsts].astype(np.float64), float(numbers.top) + (numbers.step > 0)
+    )
+    spacings, radius = np.diff(ends) / masses, max(1, len(masses) // 8)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(spacings, radius, "edge"), 2 * radius + 1
+    )
+    usual = np.median(windows, axis=1)
+    spans = masses * np.clip(spacings / np.maximum(usual, 1e-300), 1, _MOST_STRETCH)
+    ranks = (np.cumsum(spans) - spans / 2) / spans.sum()
+    return np.arcsin(np.sqrt(ranks)) * (2 / np.pi)

@@ -66,6 +66,13 @@ class FactoredTree(LatentTree, kind="factored_tree"):
         return cls._of_factors(schema, shape, factors, report)
 
 
+def tree_of(schema: Schema, shape: FactoredShape, factors: Factors, report: Report) -> LatentTree:
+    """The model of these factors. With one state, dense tables are as small and answer faster."""
+    if shape.states.max() > 1:
+        return FactoredTree._of_factors(schema, shape, factors, report)
+    return LatentTree._of(schema, shape.dense_layout, dense_tables(shape, factors), report)
+
+
 def shape_state(shape: FactoredShape) -> dict[str, np.typing.NDArray[np.generic]]:
     """The arrays that a file or a message holds for a shape."""
     return shape.tree.state() | {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import count
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from treesketch._util.ragged import Floats
 from treesketch._util.runtime import memory_size, require_memory
 from treesketch.latent.factored.design import STATE_STEP, Schedule, design, schedule
 from treesketch.latent.factored.margins import Margins
-from treesketch.latent.factored.model import FactoredTree
+from treesketch.latent.factored.model import tree_of
 from treesketch.latent.factored.shape import FactoredShape
 from treesketch.latent.factored.structures import Structures
 from treesketch.latent.factored.training import Run
@@ -34,8 +34,6 @@ _TRIAL_EPOCHS = 0.5  # As a share of a full run's.
 _TRIAL_WORK = 0.2  # The most for one trial, as a share of all.
 # States beyond the largest trial must promise this share of what the model gains on independence.
 _WORTHWHILE = 0.01
-# Nats of columns for each hidden variable. A mixture's members alternate, and so differ more.
-_GRAINS = 2.5, 7.5
 _CELL_CHOICES = 256, 128, 64, 32, 16
 # Links between number columns cost cells² each, in every step.
 _LINK_ENTRIES = 2**21
@@ -64,6 +62,7 @@ class FactoredFit:
         self._parameters_left = min(_PARAMETERS * max(effort, 1) ** 0.5, memory_size() / 100)
         rows_worth = min(rows, self._split.training.mass)
         self._most_states = int(np.clip(rows_worth / _ROWS_PER_STATE, 2, _core.MAX_FACTORED_STATES))
+        self._smoothed: Candidate | None = None
         #: The mean held-out log-likelihood of everything tried.
         self.scores: dict[str, float] = {}
 
@@ -73,45 +72,68 @@ class FactoredFit:
         `plain` and `leader` score the held-out rows; `plain` is the tree model's. The budget is
         to last for at least `members` trees.
         """
-        split = self._split
-        ladder = sorted({min(states, self._most_states) for states in _TRIAL_STATES})
-        first = {name: self._trial(Choice(name, ladder[0])) for name in self._structures.names}
-        structure = max(first, key=lambda name: split.score(first[name]))
-        trials, is_rising = [first[structure]], split.prefers(first[structure], plain)
-        for states in ladder[1:]:
-            choice = Choice(structure, states)
-            if (
-                not is_rising
-                or self._plan(choice, _TRIAL_EPOCHS)[1].work > _TRIAL_WORK * self._budget
-            ):
-                break
-            log_probs = self._trial(choice)
-            if is_rising := split.prefers(log_probs, trials[-1]):
-                trials.append(log_probs)
+        split, fallback = self._split, None
+        if self._can_smooth_tree:
+            fallback = Choice(self._structures.names[0], 1)
+            self._smoothed = self._trained(fallback, *self._plan(fallback, _TRIAL_EPOCHS))
+            plain = max(plain, self._smoothed.log_probs, key=split.score)
+        choice, trials, is_rising = self._climb(plain)
+        if not split.prefers(trials[-1], plain):
+            return fallback
         scores = [split.score(log_probs) for log_probs in (plain, *trials)]
         promise = _next_gain(scores) if is_rising else 0.0
+        least = _WORTHWHILE * (scores[-1] - self._independent_score)
         # A full run gains on a trial too, so a near miss of the leader is not yet a loss.
-        dependence = scores[-1] - self._independent_score
-        if scores[-1] + 2 * promise + _WORTHWHILE * dependence < split.score(leader) or (
-            not is_rising and not split.prefers(trials[-1], plain)
-        ):
+        if scores[-1] + 2 * promise + least < split.score(leader):
             return None
-        choice = Choice(structure, ladder[len(trials) - 1])
-        return self._largest(choice, members) if promise > _WORTHWHILE * dependence else choice
+        return self._largest(choice, members) if promise > least else choice
 
     def with_states(self, states: int) -> Choice:
         return Choice(self._structures.names[0], states)
 
     def members(self, choice: Choice, *, within_budget: bool) -> Iterator[Candidate]:
         """Trained trees that differ from one another: without end, or while the budget lasts."""
+        if choice.states == 1 and self._smoothed is not None:
+            yield from repeat(self._smoothed, 1) if within_budget else repeat(self._smoothed)
+            return
         for member in count():
             tree = self._structures.draw(choice.structure, member, self.fit.generator)
-            shape, plan = self._plan(choice, 1.0, tree, _GRAINS[member % len(_GRAINS)])
+            shape, plan = self._plan(choice, 1.0, tree, is_coarse=member % 2 == 1)
             is_too_much = plan.work > self._work_left or shape.parameters > self._parameters_left
             if member and within_budget and is_too_much:
                 return
             self._parameters_left -= shape.parameters
             yield self._trained(choice, shape, plan)
+
+    def _climb(self, plain: Floats) -> tuple[Choice, list[Floats], bool]:
+        """Ever more states on the tree that starts best, for as long as they gain.
+
+        Returns the last choice that gained, each such trial's scores, and whether more may gain.
+        """
+        split = self._split
+        fewest, *ladder = sorted({min(states, self._most_states) for states in _TRIAL_STATES})
+        first = {
+            Choice(name, fewest): self._trial(Choice(name, fewest))
+            for name in self._structures.names
+        }
+        choice = max(first, key=lambda option: split.score(first[option]))
+        trials, is_rising = [first[choice]], split.prefers(first[choice], plain)
+        for states in ladder:
+            larger = choice._replace(states=states)
+            if (
+                not is_rising
+                or self._plan(larger, _TRIAL_EPOCHS)[1].work > _TRIAL_WORK * self._budget
+            ):
+                break
+            log_probs = self._trial(larger)
+            if is_rising := split.prefers(log_probs, trials[-1]):
+                choice, trials = larger, [*trials, log_probs]
+        return choice, trials, is_rising
+
+    @property
+    def _can_smooth_tree(self) -> bool:
+        """Whether one state could beat the plain tree model, by smoothing along the order."""
+        return bool(self._margins.is_ordered.any()) and not (self._given and self._given.hidden)
 
     @cached_property
     def _margins(self) -> Margins:
@@ -130,7 +152,7 @@ class FactoredFit:
         return within - float(observed @ self._margins.entropies)
 
     def _plan(
-        self, choice: Choice, epochs: float, tree: Tree | None = None, grain: float = _GRAINS[0]
+        self, choice: Choice, epochs: float, tree: Tree | None = None, *, is_coarse: bool = False
     ) -> tuple[FactoredShape, Schedule]:
         tree = tree or self._structures.draw(choice.structure, 0, self.fit.generator)
         shape = design(
@@ -172,11 +194,12 @@ class FactoredFit:
         return self._run(name, *self._plan(choice, _TRIAL_EPOCHS))[1]
 
     def _trained(self, choice: Choice, shape: FactoredShape, plan: Schedule) -> Candidate:
-        run, log_probs = self._run("factored", shape, plan)
+        name = "factored" if choice.states > 1 else "smoothed tree"
+        run, log_probs = self._run(name, shape, plan)
         if self.fit.valid is None and self._split.can_judge:
             run.add_held_out_rows()
         report = self.fit.report(
-            start="factored",
+            start=name,
             states=int(shape.states.max()),
             structure=choice.structure,
             held_out_log_likelihood=self._split.score(log_probs),
@@ -184,8 +207,8 @@ class FactoredFit:
             history=run.history,
             held_out_rows=self._split.held_out.size,
         )
-        finish = partial(FactoredTree._of_factors, self.fit.schema, shape, run.factors(), report)
-        return Candidate("factored", log_probs, shape.parameters, finish)
+        finish = partial(tree_of, self.fit.schema, shape, run.factors(), report)
+        return Candidate(name, log_probs, shape.parameters, finish)
 
 
 def _next_gain(scores: list[float]) -> float:

@@ -27,6 +27,7 @@ class Structures:
 
     def __init__(self, fit: FitInput, given: Tree | None, entropies: Floats) -> None:
         self._trees = {} if given is None else {GIVEN: given}
+        self._has_numbers = fit.schema.ordered_sizes.any()
         if given is not None and given.width > _MOST_PAIRED_COLUMNS:
             self.entropies = _UNPAIRED_SHARE * entropies
             return
@@ -45,8 +46,12 @@ class Structures:
         return list(self._trees)
 
     def draw(self, name: str, member: int, generator: np.random.Generator) -> Tree:
-        """The tree of a mixture's member. Later members get trees near Chow-Liu's."""
-        return self._blurred.draw(generator) if name == CHOW_LIU and member else self._trees[name]
+        """The tree of a mixture's member. Later ones get trees near Chow-Liu's, if it is of labels.
+
+        Between numbers, a link to any but the best neighbour loses more than the variety gains.
+        """
+        is_blurred = name == CHOW_LIU and member and not self._has_numbers
+        return self._blurred.draw(generator) if is_blurred else self._trees[name]
 
 
 def _remove_bias(information: Array, sizes: Ints, rows: float) -> None:

@@ -54,12 +54,12 @@ class Run:
         """The counts remember one batch at first, for fast progress, and all rows in the end."""
         count, steps = self._schedule.epochs, self._schedule.steps
         for epoch in epochs:
-            self._trainer.smooth(self._tuner.at(epoch / count))
+            self._trainer.smooth(self._tuner.settings)
             progress = np.minimum((epoch + np.arange(steps) / steps) / (count - 1), 1)
             self._pass(self._training, float(steps) ** progress)
             self.history.append(self._score())
             if epoch < count - 1:
-                self._tune(epoch / count)
+                self._tune()
 
     def add_held_out_rows(self) -> None:
         blocks = np.append(self._training, self._held_out)
@@ -85,7 +85,7 @@ class Run:
         total = self._trainer.score(self._held_out[:_SCORED_BLOCKS])
         return total / rows.mass + rows.mean(rows.scored(np.zeros(rows.size)))
 
-    def _tune(self, progress: float) -> None:
+    def _tune(self) -> None:
         count = max(len(self._training) // self._schedule.steps, _LEAST_TUNING_BLOCKS)
         blocks = self._generator.permutation(self._held_out)[:count]
-        self._tuner.learn(self._trainer.try_out(blocks, self._tuner.proposal(progress)))
+        self._tuner.learn(self._trainer.try_out(blocks, self._tuner.proposal()))

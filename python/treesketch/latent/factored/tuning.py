@@ -10,13 +10,9 @@ from treesketch.latent.factored.shape import FactoredShape
 _START = np.array([0.3, 0.08, 0.06, 0.2, 0.04])
 _LEAST = np.array([0.01, 0.01, 0.004, 0.001, 0.004])
 _MOST = np.array([1e3, 1e3, 2.0, 1e4, 2.0])
-_LINK_STRENGTH = 3
 _STEP = 1.5
-# A link between labels would explain at once what the states have yet to learn, so it starts weak.
-_WEAK_LINK = 30.0
 # In a wider table, held-out rows say too little of one column, and like columns share a setting.
 _MOST_TUNED_APART = 40
-K = dict(weak=0.25)
 
 
 class Tuner:
@@ -25,7 +21,6 @@ class Tuner:
     def __init__(self, shape: FactoredShape, is_ordered: Array) -> None:
         size, is_linked = shape.tree.size, shape.is_linked
         is_smooth_link = is_linked & (is_ordered | is_ordered[shape.tree.parents])
-        self._is_label_link = is_linked & ~is_smooth_link
         self._is_used = np.column_stack(
             [shape.own_states > 0, shape.sizes > 1, is_ordered, is_linked, is_smooth_link]
         )
@@ -40,17 +35,8 @@ class Tuner:
         self._directions = np.full(self._is_used.shape, -1.0)
         self.settings: Floats = np.tile(_START, (size, 1))
 
-    def at(self, progress: float) -> Floats:
-        """The settings to train with, once this share of the epochs is done."""
-        settings = self.settings.copy()
-        if progress < K["weak"]:
-            settings[self._is_label_link, _LINK_STRENGTH] = _WEAK_LINK
-        return settings
-
-    def proposal(self, progress: float) -> Floats:
-        settings = self.at(progress)
-        is_free = self._is_used & (settings == self.settings)
-        return np.where(is_free, settings * _STEP**self._directions, settings)
+    def proposal(self) -> Floats:
+        return self.settings * _STEP ** (self._directions * self._is_used)
 
     def learn(self, gains: Floats) -> None:
         """Take in what each setting's proposal gained."""
