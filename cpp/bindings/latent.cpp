@@ -1,6 +1,7 @@
 #include "bindings/arrays.hpp"
 #include "latent/engine.hpp"
 #include "latent/max_product.hpp"
+#include "queries/left_out.hpp"
 
 namespace treesketch {
 namespace {
@@ -13,8 +14,7 @@ LatentShape as_shape(const Array<int>& parents, const Array<int>& sizes, const A
 template <auto Query>
 Array<double> distributions(const LatentEngine& engine, const Codes& codes,
                             const Array<int>& columns) {
-  Index width = 0;
-  for (const int column : as_span(columns)) width += engine.shape().sizes.at(column);
+  const Index width = total_categories(codes, as_span(columns));
   return new_array({codes.rows(), width},
                    [&](double* out) { (engine.*Query)(codes, as_span(columns), out); });
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "latent/lanes.hpp"
 #include "latent/restriction.hpp"
+#include "latent/row_lanes.hpp"
 
 namespace treesketch {
 
@@ -30,15 +30,15 @@ void LatentEngine::log_prob(const Codes& codes, double* out) const {
   check(codes);
   if (suits_lookups_ && !codes.any_missing()) return lookups_.get(*this).log_prob(codes, out);
   if (nothing_is_known(codes)) return std::fill(out, out + codes.rows(), 0.0);
-  if (Lanes::suits(shape_, codes)) return Lanes(shape_, tables_.data()).log_prob(codes, out);
+  if (RowLanes::suits(shape_, codes)) return RowLanes(shape_, tables_.data()).log_prob(codes, out);
   if (CircuitScorer::suits(shape_, codes)) return scorer_.get(*this).log_prob(codes, out);
   sweeps_.get(*this).log_prob(codes, out);
 }
 
 void LatentEngine::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
   check(codes, columns);
-  if (Lanes::suits(shape_, codes)) {
-    return Lanes(shape_, tables_.data()).posteriors(codes, columns, out);
+  if (RowLanes::suits(shape_, codes)) {
+    return RowLanes(shape_, tables_.data()).posteriors(codes, columns, out);
   }
   sweeps_.get(*this).posteriors(codes, columns, out);
 }
@@ -52,13 +52,14 @@ void LatentEngine::leave_one_out(const Codes& codes, std::span<const int> column
 Codes LatentEngine::complete(const Codes& codes, std::uint64_t seed) const {
   check(codes);
   if (Sampler::suits(codes)) return sampler_.get(*this).sample(codes.rows(), seed);
-  if (Lanes::suits(shape_, codes)) return Lanes(shape_, tables_.data()).complete(codes, seed);
+  if (RowLanes::suits(shape_, codes)) return RowLanes(shape_, tables_.data()).complete(codes, seed);
   return sweeps_.get(*this).complete(codes, seed);
 }
 
 Codes LatentEngine::fill(const Codes& codes, std::span<const int> columns) const {
   check(codes, columns);
-  if (Lanes::suits_fill(shape_, codes, columns)) return Lanes(shape_, tables_.data()).fill(codes);
+  if (RowLanes::suits_fill(shape_, codes, columns))
+    return RowLanes(shape_, tables_.data()).fill(codes);
   return sweeps_.get(*this).fill(codes, columns);
 }
 

@@ -17,7 +17,7 @@ namespace treesketch {
 // applies, and it is then used instead:
 //   Lookups        log_prob of complete rows, without hidden states
 //   CircuitScorer  log_prob of many rows, with many hidden states
-//   Lanes          most queries on many rows, with small tables
+//   RowLanes       most queries on many rows, with small tables
 //   Sampler        draws with no cell known
 class LatentEngine {
  public:

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from treesketch._util.ragged import Array, Floats, Ints
 
@@ -134,6 +134,9 @@ def expected_hole_counts(
 
 # Queries of every family
 
+def mix_left_out(
+    codes: Codes, columns: Ints, members: Iterable[Floats], shares: Floats
+) -> Floats: ...
 def surprises(codes: Codes, columns: Ints, distributions: Floats) -> Floats: ...
 
 # Latent trees with dense tables

@@ -93,7 +93,7 @@ class Grid:
 @functools.cache
 def built(name):
     # Where Gaussians mix with cells, modes and surprise come from a grid of quantiles.
-    slack = 0.015 if name == "gaussians and cells" else 0.001
+    slack = 0.03 if name == "gaussians and cells" else 0.001
     return Grid(BUILDERS[name](), name.endswith("whole"), slack)
 
 

@@ -106,8 +106,8 @@ class Model(Distribution):
         --------
         >>> import treesketch as ts
         >>> model = ts.spins.ising([(0, 1)], beta=0.0)
-        >>> np.exp(model.log_prob([[1, -1], [1, None]])).round(2).tolist()
-        [0.25, 0.5]
+        >>> model.log_prob([[1, -1], [1, None]]).round(3).tolist()
+        [-1.386, -0.693]
         """
         if blocks := in_blocks(rows, "rows", None):
             return score_blocks(blocks, self._schema, unknown, partial(scores.log_prob, self))
@@ -264,8 +264,8 @@ class Model(Distribution):
         --------
         >>> import treesketch as ts
         >>> model = ts.spins.ising([(0, 1)], beta=1.0)
-        >>> model.predict(1, [[1, None], [-1, None]]).probabilities.shape
-        (2, 2)
+        >>> model.predict(1, [[1, None], [-1, None]]).mode.tolist()
+        [1, -1]
         """
         return predict(self, column, rows, unknown)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -18,8 +19,9 @@ Statistic = Literal["mean", "std", "mode", "quantile", "surprise", "cdf"]
 
 # Queries that build large intermediates work in pieces of about this many numbers.
 _PIECE = 2**22
-# Fewer rows at once would leave threads idle.
+# Fewer rows at once would leave threads idle, so on a wide table a piece may grow to this size.
 _FEWEST_ROWS = 512
+_LARGEST_PIECE = 2**25
 
 
 class Distribution(ABC):
@@ -92,6 +94,14 @@ class Distribution(ABC):
         """
         raise NotImplementedError
 
+    def _real_means(self, rows: Rows) -> Floats:
+        """`rows.reals`, with each hole at its mean given the row's known cells."""
+        reals = np.array(rows.reals)
+        places = np.flatnonzero(np.isnan(reals).any(axis=1))
+        means = self._real_summary(rows, np.take(self._schema.encoder.real_columns, places), "mean")
+        reals[places] = np.where(np.isnan(reals[places]), means.T, reals[places])
+        return reals
+
     @property
     def _may_be_zero(self) -> bool:
         """False if every row is known to be possible, which spares queries a check."""
@@ -125,7 +135,8 @@ def repeated(row: Rows, count: int) -> Rows:
 
 def pieces(rows: Rows, numbers_per_row: int) -> Iterator[tuple[slice, Rows]]:
     """Runs of the rows, short enough for intermediates of this size, and where each one lies."""
-    step = max(_FEWEST_ROWS, _PIECE // max(numbers_per_row, 1))
+    width = max(numbers_per_row, 1)
+    step = max(_PIECE // width, min(_FEWEST_ROWS, _LARGEST_PIECE // width), 1)
     for start in range(0, rows.size, step):
         stop = min(start + step, rows.size)
         yield slice(start, stop), rows if step >= rows.size else rows.take(np.arange(start, stop))
@@ -133,7 +144,7 @@ def pieces(rows: Rows, numbers_per_row: int) -> Iterator[tuple[slice, Rows]]:
 
 def by_column(distributions: Floats, sizes: Ints) -> list[Floats]:
     """Views of each column's part of distributions that lie side by side."""
-    return np.split(distributions, starts_of(sizes)[1:-1], axis=1) if len(sizes) else []
+    return [distributions[:, start:end] for start, end in pairwise(starts_of(sizes).tolist())]
 
 
 def draw(weights: Floats, generator: np.random.Generator) -> Ints:

@@ -74,7 +74,7 @@ def _with_modes(model: Distribution, rows: Rows, holes: Mask, columns: Ints) -> 
         return rows
     if schema.outcome_columns:
         return _replace_outcomes(model, rows, holes, labels, None)
-    return rows._replace(codes=model._fill(rows, labels).codes)
+    return model._fill(rows, labels)
 
 
 def _with_means(
@@ -83,11 +83,8 @@ def _with_means(
     """The rows with Gaussian holes at their means, and the means of the other number columns."""
     schema = model._schema
     means = _means(model, rows, holes, columns[np.isin(columns, list(schema.quantities))])
-    reals = columns[np.isin(columns, schema.encoder.real_columns)]
-    if rows.reals is not None and len(reals):
-        values, at = rows.reals.copy(), np.searchsorted(schema.encoder.real_columns, reals)
-        values[at] = np.where(holes[reals], model._real_summary(rows, reals, "mean").T, values[at])
-        rows = rows._replace(reals=values)
+    if np.isin(columns, schema.encoder.real_columns).any():
+        rows = rows._replace(reals=model._real_means(rows))
     if means:
         codes = rows.codes.unpack()
         for k, positions in means.items():

@@ -136,6 +136,9 @@ class Mixture(Model, kind="mixture"):
     ) -> Floats:
         return self._whole._real_summary(rows, columns, statistic, q)
 
+    def _real_means(self, rows: Rows) -> Floats:
+        return self._whole._real_means(rows)
+
     def _state(self) -> State:
         kinds = [member._kind for member in self._members]
         state = {"weights": self._weights, "kinds": _json_array(kinds)}

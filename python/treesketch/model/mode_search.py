@@ -22,7 +22,7 @@ _CLIMBS = 8
 
 
 def search_mode(model: Distribution, row: Rows, guesses: list[Rows]) -> Rows:
-    """The best codes that the search finds, no worse than any of `guesses`. Reals stay as they are."""
+    """The best codes found, which are no worse than any of `guesses`. Reals stay as they are."""
     sizes, known = model._schema.sizes, row.codes.unpack().astype(np.uint16)
     holes = np.flatnonzero((known[:, 0] == sizes) & (sizes > 1))
     known[sizes == 1] = 0

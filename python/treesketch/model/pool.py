@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from treesketch import _core
 from treesketch._util.arguments import native_seed
-from treesketch._util.ragged import Floats, Ints, starts_of
+from treesketch._util.ragged import Floats, Ints
 from treesketch.model.distribution import (
     Distribution,
     Statistic,
@@ -75,27 +76,13 @@ class Pool(Distribution):
         return total
 
     def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
-        sizes, codes = self._schema.sizes[columns], rows.codes.unpack()[columns].T
-        is_known, starts = codes < sizes, starts_of(sizes)[:-1]
-        own = starts + np.where(is_known, codes, 0)
-        scores = self._scores(rows)
-        shares = mix(scores, self._weights)[1]
-        total, least = np.zeros((rows.size, sizes.sum())), np.ones(rows.size)
-        for part, share in zip(self._parts, shares, strict=True):
-            distributions = part._leave_one_out(rows, columns)
-            # A part's score of the other cells is that of the row, over the own cell's chance.
-            chances = np.where(is_known, np.take_along_axis(distributions, own, axis=1), 1.0)
-            least = np.minimum(least, chances.min(axis=1, initial=1.0))
-            distributions *= np.repeat(share[:, None] / np.maximum(chances, 1e-100), sizes, axis=1)
-            total += distributions
-        # That division fails where a part rules out the row or the cell.
-        hard = np.flatnonzero(~(least > 1e-100))
-        total[hard] = 1
-        if len(columns):
-            total /= np.repeat(np.add.reduceat(total, starts, axis=1), sizes, axis=1)
-        if len(hard):
-            total[hard] = super()._leave_one_out(rows.take(hard), columns)
-        return total
+        each = (part._leave_one_out(rows, columns) for part in self._parts)
+        mixed = _core.mix_left_out(rows.codes, columns, each, self._shares(rows))
+        # That divides by each part's chance of the cell, which fails where one rules it out.
+        failed = np.flatnonzero(np.isnan(mixed.sum(axis=1)))
+        if len(failed):
+            mixed[failed] = super()._leave_one_out(rows.take(failed), columns)
+        return mixed
 
     def _complete(self, rows: Rows, seed: int) -> Rows:
         generator = np.random.default_rng(seed)

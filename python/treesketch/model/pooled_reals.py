@@ -31,10 +31,7 @@ class PooledReal:
         if statistic == "quantile":
             return self._quantile(q)
         if statistic == "mode":
-            points = np.concatenate(
-                [self._each("mode"), *(self._each("quantile", level) for level in _LEVELS)]
-            )
-            return np.take_along_axis(points, self._log_density(points).argmax(0)[None], 0)[0]
+            return self._mode()
         if statistic == "surprise":
             return self._surprise()
         if statistic == "std":
@@ -66,6 +63,15 @@ class PooledReal:
             below = self._average(self._each("cdf", at=middles)) < q
             lows, highs = np.where(below, middles, lows), np.where(below, highs, middles)
         return np.asarray(highs)
+
+    def _mode(self) -> Floats:
+        points = np.concatenate([self._each("quantile", level) for level in _LEVELS])
+        points = np.sort(np.concatenate([points, self._each("mode")]), axis=0)
+        best, every = self._log_density(points).argmax(axis=0), np.arange(self.rows.size)
+        # The peak is often at a cell's edge, between two of those points.
+        low, high = (points[np.clip(best + by, 0, len(points) - 1), every] for by in (-2, 2))
+        nearby = np.concatenate([points[None, best, every], np.linspace(low, high, 64)])
+        return np.asarray(nearby[self._log_density(nearby).argmax(axis=0), every])
 
     def _log_density(self, points: Floats) -> Floats:
         """The mixture's, at each of several values for every row."""

@@ -1,4 +1,4 @@
-#include "latent/lanes.hpp"
+#include "latent/row_lanes.hpp"
 
 #include "common/parallel.hpp"
 
@@ -12,11 +12,12 @@ constexpr Index kFewestRows = 16;
 
 }  // namespace
 
-bool Lanes::suits(const LatentShape& shape, const Codes& codes) {
+bool RowLanes::suits(const LatentShape& shape, const Codes& codes) {
   return codes.rows() >= kFewestRows && shape.entries <= kMostEntriesPerNode * shape.tree.size();
 }
 
-bool Lanes::suits_fill(const LatentShape& shape, const Codes& codes, std::span<const int> columns) {
+bool RowLanes::suits_fill(const LatentShape& shape, const Codes& codes,
+                          std::span<const int> columns) {
   int uncovered = 0;
   for (int column = 0; column < codes.columns(); ++column) uncovered += codes.has_missing(column);
   for (const int column : columns) uncovered -= codes.has_missing(column);
@@ -24,7 +25,7 @@ bool Lanes::suits_fill(const LatentShape& shape, const Codes& codes, std::span<c
 }
 
 template <class Visit>
-void Lanes::for_each_batch(const Codes& codes, bool with_beliefs, Visit visit) const {
+void RowLanes::for_each_batch(const Codes& codes, bool with_beliefs, Visit visit) const {
   const Index slots = 64 * (shape_.slots + 1) * shape_.widest;
   const Index beliefs = with_beliefs ? 64 * shape_.states : 0;
   std::vector<Buffer<double>> scratch(thread_count());
@@ -37,12 +38,12 @@ void Lanes::for_each_batch(const Codes& codes, bool with_beliefs, Visit visit) c
   });
 }
 
-void Lanes::log_prob(const Codes& codes, double* out) const {
+void RowLanes::log_prob(const Codes& codes, double* out) const {
   for_each_batch(codes, false,
                  [&](const LaneBatch& batch, int) { TREESKETCH_KERNEL(score_lanes)(batch, out); });
 }
 
-void Lanes::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
+void RowLanes::posteriors(const Codes& codes, std::span<const int> columns, double* out) const {
   std::vector<Index> places(codes.columns(), -1);
   Index width = 0;
   for (const int column : columns) {
@@ -55,7 +56,7 @@ void Lanes::posteriors(const Codes& codes, std::span<const int> columns, double*
 }
 
 template <class Write>
-Codes Lanes::rewritten(const Codes& codes, Write write) const {
+Codes RowLanes::rewritten(const Codes& codes, Write write) const {
   Codes result(codes.sizes(), codes.rows());
   std::vector<Buffer<Code>> cells(thread_count());
   for_each_batch(codes, true, [&](const LaneBatch& batch, int worker) {
@@ -64,13 +65,13 @@ Codes Lanes::rewritten(const Codes& codes, Write write) const {
   return result;
 }
 
-Codes Lanes::complete(const Codes& codes, std::uint64_t seed) const {
+Codes RowLanes::complete(const Codes& codes, std::uint64_t seed) const {
   return rewritten(codes, [&](const LaneBatch& batch, Code* cells, const CodesView& out) {
     TREESKETCH_KERNEL(draw_lanes)(batch, seed, cells, out);
   });
 }
 
-Codes Lanes::fill(const Codes& codes) const {
+Codes RowLanes::fill(const Codes& codes) const {
   return rewritten(codes, TREESKETCH_KERNEL(fill_lanes));
 }
 

@@ -1,5 +1,5 @@
 #include "common/random.hpp"
-#include "latent/lanes.hpp"
+#include "latent/row_lanes.hpp"
 #include "simd/elementary.hpp"
 #include "simd/lanes.hpp"
 #include "table/planes.hpp"

@@ -31,7 +31,7 @@ template <Level>
 void fill_lanes(const LaneBatch& batch, Code* cells, const CodesView& out);
 
 // The queries are those of LatentEngine.
-class Lanes {
+class RowLanes {
  public:
   static bool suits(const LatentShape& shape, const Codes& codes);
   // Siblings are filled independently, which is right only once their parent's state is settled:
@@ -39,7 +39,7 @@ class Lanes {
   static bool suits_fill(const LatentShape& shape, const Codes& codes,
                          std::span<const int> columns);
 
-  Lanes(const LatentShape& shape, const double* tables) : shape_(shape), tables_(tables) {}
+  RowLanes(const LatentShape& shape, const double* tables) : shape_(shape), tables_(tables) {}
 
   void log_prob(const Codes& codes, double* out) const;
   void posteriors(const Codes& codes, std::span<const int> columns, double* out) const;
