@@ -13,6 +13,9 @@ from treesketch.structure.tree import Tree
 # A subtree with the entropy S has about e^S likely values, and gets this many states for each.
 _STATES_PER_VALUE = 16
 STATE_STEP = 16  # The core pads to a multiple of this, so fewer states would cost the same.
+# The nats of columns that share a hidden variable: within this range, enough to make this many.
+_GRAIN, _VARIABLES = (0.4, 2.5), 25
+_COARSE = 2.5  # Every other member of a mixture has this many times more, and so differs more.
 _MOST_LINK_ENTRIES = 2**22
 # Rows in a step, for each state. Fewer make noisy counts, and more make too few steps.
 _BATCH_PER_STATE = 8
@@ -26,13 +29,14 @@ _MOST_UPDATE_SHARE = 3
 
 
 def design(
-    tree: Tree, sizes: Ints, entropies: Floats, most_states: int, grain: float
+    tree: Tree, sizes: Ints, entropies: Floats, most_states: int, *, is_coarse: bool
 ) -> FactoredShape:
-    """Columns share their parent's hidden variable until they add up to `grain` nats.
+    """Columns share their parent's hidden variable until they add up to a few nats.
 
     A transition costs states², and is noise where there is little left for it to tell. So nearly
     determined columns, such as linked SNPs or blank pixels, go in large groups.
     """
+    grain = np.clip(entropies.sum() / _VARIABLES, *_GRAIN) * (_COARSE if is_coarse else 1)
     sizes, parents = tree.node_sizes(sizes), tree.parents.tolist()
     entropies = np.append(entropies, np.zeros(len(tree.hidden)))
     gathered, is_parent = entropies.tolist(), [False] * tree.size

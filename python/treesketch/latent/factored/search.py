@@ -156,7 +156,11 @@ class FactoredFit:
     ) -> tuple[FactoredShape, Schedule]:
         tree = tree or self._structures.draw(choice.structure, 0, self.fit.generator)
         shape = design(
-            tree, self.fit.schema.sizes, self._structures.entropies, choice.states, grain
+            tree,
+            self.fit.schema.sizes,
+            self._structures.entropies,
+            choice.states,
+            is_coarse=is_coarse,
         )
         is_ordered = self._margins.with_hidden_nodes(len(tree.hidden)).is_ordered
         return shape, schedule(shape, is_ordered, self._split.training.size, epochs)
