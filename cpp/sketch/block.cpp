@@ -23,11 +23,18 @@ void append_padded(const Matrix& matrix, std::vector<double>& to) {
   MatrixView(&to[start], matrix.rows(), padded(matrix.cols())).leftCols(matrix.cols()) = matrix;
 }
 
+Buffer<double> aligned(const std::vector<double>& numbers) {
+  Buffer<double> copy(std::ssize(numbers));
+  std::ranges::copy(numbers, copy.data());
+  return copy;
+}
+
 Block::Block(const Codes& codes, const double* weights, Index capacity)
     : codes_(codes),
       weights_(weights),
       capacity_(capacity),
       values_(capacity),
+      second_values_(capacity),
       rows_(capacity),
       ones_(capacity * kRowPadding) {
   for (Index row = 0; row < capacity; ++row) ones_[row * kRowPadding] = 1;
@@ -41,23 +48,39 @@ void Block::move_to(Index first, Index last) {
 void Block::group_by(int column) {
   const int size = codes_.sizes()[column];
   codes_.unpack(column, first_, count_, values_.data());
-  starts_.assign(size + 3, 0);
-  if (size == 2 && !codes_.has_missing(column)) {
-    // From both ends without a branch, which counters in memory cannot match.
-    int low = 0;
-    auto high = static_cast<int>(count_) - 1;
-    for (int row = 0; row < count_; ++row) {
-      rows_[low] = rows_[high] = row;
-      low += 1 - values_[row];
-      high -= values_[row];
-    }
-    starts_[1] = low;
-    starts_[2] = starts_[3] = static_cast<int>(count_);
-    return;
+  if (size != 2 || codes_.has_missing(column)) return sort_rows(size + 1, 1);
+  // From both ends without a branch, which counters in memory cannot match.
+  const auto count = static_cast<int>(count_);
+  int low = 0, high = count - 1;
+  for (int row = 0; row < count; ++row) {
+    rows_[low] = rows_[high] = row;
+    low += 1 - values_[row];
+    high -= values_[row];
   }
-  for (Index row = 0; row < count_; ++row) ++starts_[values_[row] + 2];
+  starts_ = {0, low, count, count, count};
+}
+
+void Block::group_some_by(int column, int step) {
+  codes_.unpack(column, first_, count_, values_.data());
+  sort_rows(codes_.sizes()[column] + 1, step);
+}
+
+void Block::group_by_both(int first_column, int second_column) {
+  codes_.unpack(first_column, first_, count_, values_.data());
+  codes_.unpack(second_column, first_, count_, second_values_.data());
+  const int seconds = codes_.sizes()[second_column] + 1;
+  for (Index row = 0; row < count_; ++row) {
+    values_[row] = static_cast<Code>(values_[row] * seconds + second_values_[row]);
+  }
+  sort_rows((codes_.sizes()[first_column] + 1) * seconds, 1);
+}
+
+void Block::sort_rows(int values, int step) {
+  starts_.assign(values + 2, 0);
+  const auto count = static_cast<int>(count_);
+  for (int row = 0; row < count; row += step) ++starts_[values_[row] + 2];
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  for (int row = 0; row < count_; ++row) rows_[starts_[values_[row] + 1]++] = row;
+  for (int row = 0; row < count; row += step) rows_[starts_[values_[row] + 1]++] = row;
 }
 
 Features Block::kronecker(std::span<const Features> factors) {
@@ -85,6 +108,7 @@ Features Block::weighted(Features features) {
 void Block::pass(std::span<const Features> arriving, const double* matrices, Features out) {
   const Features in = kronecker(arriving);
   for (std::size_t value = 0; value + 2 < starts_.size(); ++value) {
+    if (starts_[value] == starts_[value + 1]) continue;
     TREESKETCH_KERNEL(multiply_rows)(in, matrices + value * in.width * out.stride, out,
                                      rows_.data() + starts_[value],
                                      starts_[value + 1] - starts_[value]);

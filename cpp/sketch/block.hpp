@@ -17,6 +17,8 @@ Index padded_length(const std::vector<Index>& shape);
 void strip_padding(const double* from, Index width, std::span<double> to);
 // Gives each row of a matrix its padding.
 void append_padded(const Matrix& matrix, std::vector<double>& to);
+// A copy on a cache-line boundary.
+Buffer<double> aligned(const std::vector<double>& numbers);
 
 class Block {
  public:
@@ -26,6 +28,10 @@ class Block {
   void move_to(Index first, Index last);
   // Orders the rows by their value in a column, for the calls that follow. Missing is one more.
   void group_by(int column);
+  // The same for every `step`-th row alone, which is all that add_gram reads.
+  void group_some_by(int column, int step);
+  // The same by the joint value of two columns.
+  void group_by_both(int first_column, int second_column);
 
   // out = (⊗ arriving) * matrices[value], the matrices lying one after another, padded.
   void pass(std::span<const Features> arriving, const double* matrices, Features out);
@@ -36,13 +42,14 @@ class Block {
   void add_gram(Features features, int step, double* total);
 
  private:
+  void sort_rows(int values, int step);
   Features kronecker(std::span<const Features> factors);
   Features weighted(Features features);
 
   const Codes& codes_;
   const double* weights_;
   Index capacity_, first_ = 0, count_ = 0;
-  std::vector<Code> values_;
+  std::vector<Code> values_, second_values_;
   std::vector<int> starts_, rows_, spaced_;
   Buffer<double> ones_, products_[2], weighted_;
 };

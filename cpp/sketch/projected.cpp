@@ -44,8 +44,7 @@ class ProjectedSide {
       feature += values;
     }
     close();
-    table_ = Buffer<double>(std::ssize(all));
-    std::ranges::copy(all, table_.data());
+    table_ = aligned(all);
     picks_ = Buffer<std::uint32_t>(joined_.size() * kBlockRows);
     features_ = Buffer<double>(padded(width_) * kBlockRows);
   }

@@ -1,11 +1,13 @@
 #include "sketch/recursive.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <stdexcept>
 #include <utility>
 
 #include "common/parallel.hpp"
 #include "sketch/block.hpp"
+#include "sketch/pairs.hpp"
 
 namespace treesketch {
 namespace {
@@ -15,6 +17,8 @@ constexpr Index kLongBlock = 256;
 constexpr Index kShortBlock = 64;
 constexpr Index kCachedMessages = 1 << 20;
 constexpr Index kMostChunks = 16;
+// Within a pair of nodes, the rows of the Gram matrices still go one node at a time.
+constexpr int kPairsFromGramStep = 4;
 
 // Where a block keeps its messages.
 struct Storage {
@@ -35,21 +39,23 @@ struct EdgeMessages {
       if (!downward) places[edge] = std::exchange(room, room + padded(widths[edge]));
     }
     if (downward) place_on_a_stack(cores.tree, room);
-    matrices = Buffer<double>(std::ssize(all));
-    std::ranges::copy(all, matrices.data());
+    matrices = aligned(all);
   }
 
-  // A message down is spent once its node is visited, so few are alive and they stay in the cache.
+  // A message down is spent once the node after its own is visited, so few are alive and they stay
+  // in the cache.
   void place_on_a_stack(const Tree& tree, Index& room) {
     const Index stride = padded(*std::ranges::max_element(widths));
     std::vector<Index> vacant;
+    int previous = tree.root();
     for (const int node : tree.order) {
       for (const int child : tree.children[node]) {
         if (vacant.empty()) vacant.push_back(std::exchange(room, room + stride));
         places[child] = vacant.back();
         vacant.pop_back();
       }
-      if (node != tree.root()) vacant.push_back(places[node]);
+      if (previous != tree.root()) vacant.push_back(places[previous]);
+      previous = node;
     }
   }
 
@@ -81,11 +87,21 @@ class Sketcher {
         beside_(beside_a_sibling(left.tree, !is_symmetric_)),
         left_up_(left, false, std::vector(left.size(), true), room),
         right_up_(right, false, beside_, room),
-        right_down_(right, true, std::vector(left.size(), true), room) {
+        right_down_(right, true, std::vector(left.size(), true), room),
+        pair_of_(left.size()) {
+    for (const int node : left.tree.order) {
+      const bool may_pair = is_symmetric_ && gram_step >= kPairsFromGramStep && !pair_of_[node];
+      if (!may_pair || !NodePair::starts_at(left, node)) continue;
+      const NodePair& pair = pairs_.emplace_back(left, node);
+      pair_of_[pair.upper] = pair_of_[pair.lower] = &pair;
+    }
     for (int node = 0; node < left.size(); ++node) {
-      for (const Index length :
-           {padded_length(shapes.shape(node)), shapes.below[node] * padded(shapes.below[node]),
-            shapes.above[node] * padded(shapes.above[node])}) {
+      const NodePair* pair = pair_of_[node];
+      const Index own = !pair                 ? padded_length(shapes.shape(node))
+                        : node == pair->upper ? pair->sums_length()
+                                              : 0;
+      for (const Index length : {own, shapes.below[node] * padded(shapes.below[node]),
+                                 shapes.above[node] * padded(shapes.above[node])}) {
         places.push_back(places.back() + length);
       }
     }
@@ -106,21 +122,56 @@ class Sketcher {
       block.pass(arriving(node, edge, up), &sent.matrices[sent.starts[edge]],
                  sent.of(storage, edge));
     };
+    const auto add_grams = [&](int edge) {
+      block.add_gram(left_up_.of(storage, edge), gram_step_, sums + places[3 * edge + 1]);
+      block.add_gram(right_down_.of(storage, edge), gram_step_, sums + places[3 * edge + 2]);
+    };
     for (int i = tree.size() - 1; i > 0; --i) {  // Equation 24.
       const int node = tree.order[i];
-      block.group_by(node);
-      send(node, node, left_up_, left_up_);
-      if (beside_[node]) send(node, node, right_up_, right_up_);
-    }
-    for (const int node : tree.order) {  // Equation 19.
-      block.group_by(node);
-      block.accumulate(arriving(node, -1, left_up_), shapes.sizes[node], sums + places[3 * node]);
-      for (const int child : tree.children[node]) {
-        send(node, child, is_symmetric_ ? left_up_ : right_up_, right_down_);
-        block.add_gram(left_up_.of(storage, child), gram_step_, sums + places[3 * child + 1]);
-        block.add_gram(right_down_.of(storage, child), gram_step_, sums + places[3 * child + 2]);
+      if (const NodePair* pair = pair_of_[node]; !pair) {
+        block.group_by(node);
+        send(node, node, left_up_, left_up_);
+        if (beside_[node]) send(node, node, right_up_, right_up_);
+      } else if (node == pair->lower) {
+        block.group_some_by(node, gram_step_);
+        send(node, node, left_up_, left_up_);
+      } else {
+        const Features below[] = {left_up_.of(storage, pair->edge_below)};
+        block.group_by_both(node, pair->lower);
+        block.pass(below, pair->upward.data(), left_up_.of(storage, node));
       }
     }
+    for (const int node : tree.order) {  // Equation 19.
+      if (const NodePair* pair = pair_of_[node]; !pair) {
+        block.group_by(node);
+        block.accumulate(arriving(node, -1, left_up_), shapes.sizes[node], sums + places[3 * node]);
+        for (const int child : tree.children[node]) {
+          send(node, child, is_symmetric_ ? left_up_ : right_up_, right_down_);
+          add_grams(child);
+        }
+      } else if (node == pair->upper) {
+        block.group_some_by(node, gram_step_);
+        send(node, pair->lower, left_up_, right_down_);
+        add_grams(pair->lower);
+        const Features ends[] = {right_down_.of(storage, node),
+                                 left_up_.of(storage, pair->edge_below)};
+        block.group_by_both(node, pair->lower);
+        block.accumulate(ends, pair->values(), sums + places[3 * node]);
+        block.pass(std::span(ends, 1), pair->downward.data(),
+                   right_down_.of(storage, pair->edge_below));
+        add_grams(pair->edge_below);
+      }
+    }
+  }
+
+  // Moves each node's tensor from the sums into `shapes`.
+  void read_nodes(const double* sums) {
+    for (int k = 0; k < shapes.size(); ++k) {
+      if (pair_of_[k]) continue;
+      const Index width = shapes.size() > 1 ? shapes.shape(k).back() : 1;
+      strip_padding(sums + places[3 * k], width, shapes.values[k]);
+    }
+    for (const NodePair& pair : pairs_) pair.split(sums + places[3 * pair.upper], shapes);
   }
 
   Tensors shapes;
@@ -132,6 +183,8 @@ class Sketcher {
   bool is_symmetric_;
   std::vector<bool> beside_;
   EdgeMessages left_up_, right_up_, right_down_;
+  std::deque<NodePair> pairs_;
+  std::vector<const NodePair*> pair_of_;
 };
 
 }  // namespace
@@ -171,10 +224,7 @@ RecursiveSums sketch_recursively(const Codes& codes, const double* weights, cons
       strip_padding(&sums[sketcher.places[3 * k + part]], widths[k], matrices[k]);
     return matrices;
   };
-  for (int k = 0; k < nodes.size(); ++k) {
-    strip_padding(&sums[sketcher.places[3 * k]], nodes.size() > 1 ? nodes.shape(k).back() : 1,
-                  nodes.values[k]);
-  }
+  sketcher.read_nodes(sums.data());
   return {std::move(nodes.values), grams(nodes.below, 1), grams(nodes.above, 2)};
 }
 
