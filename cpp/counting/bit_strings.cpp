@@ -115,7 +115,9 @@ Plan cheapest(const CountingJob& job, const Side& left, const Side& right) {
   Plan pairwise{Method::pairwise, pairs * popcount}, other{};
   if (job.weights != nullptr) {
     pairwise.cost = 32 * pairs * vectors;
-    const double sums = job.share_of_pairs() * right.counted / 8 * vectors;
+    // Each of the 256 patterns costs as much as a few rows.
+    const double visits = 1 + 1500.0 / greater(job.codes.rows(), 1);
+    const double sums = job.share_of_pairs() * visits * right.counted / 8 * vectors;
     other = {Method::sorted_rows, ceil_div(left.counted, 8) * (sums + 6) + 20};
   } else {
     const double panels = ceil_div(right.counted, kPanelStrings);

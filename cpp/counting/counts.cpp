@@ -9,15 +9,17 @@ namespace treesketch {
 namespace {
 
 constexpr Index kMostFeatures = Index{1} << 30;
-// Up to here weights are summed cell by cell, so that an enumerated distribution keeps its tiniest
-// masses.
+// Bit strings find some counts as differences, which loses tiny weights. An enumerated distribution
+// needs those, and is never larger than this.
 constexpr Index kExactRows = Index{1} << 14;
+constexpr int kExactColumns = 32;
 constexpr Index kFewTables = 8;
 constexpr Index kBlockRows = Index{1} << 17;
 
 void count(const CountingJob& job, Index first, Index last, double* table) {
-  const bool by_bits = (job.weights == nullptr || job.codes.rows() > kExactRows) &&
-                       bit_string_cost(job) < histogram_cost(job);
+  const bool exact = job.weights != nullptr && job.codes.rows() <= kExactRows &&
+                     job.codes.columns() <= kExactColumns;
+  const bool by_bits = !exact && bit_string_cost(job) < histogram_cost(job);
   (by_bits ? count_by_bit_strings : count_by_histogram)(job, first, last, table);
 }
 

@@ -14,8 +14,9 @@ namespace {
 
 constexpr Index kPanelColumns = 64;
 constexpr std::size_t kPairsPerColumn = 64;
-// Larger columns have too many joint values to be worth carrying.
+// Larger columns have too many joint values to be worth adding to an edge's features.
 constexpr int kMostCategories = 64;
+// A pseudo-count, which keeps every conditional positive.
 constexpr double kUnseen = 1e-3;
 
 // The tree model's conditional along each edge, in both directions.
@@ -159,10 +160,12 @@ std::vector<MissedPair> missed_pairs(const Codes& codes, const double* weights, 
 
   std::vector<MissedPair> pairs;
   for (const auto& some : found) pairs.insert(pairs.end(), some.begin(), some.end());
-  const auto ends = [](const MissedPair& pair) { return std::pair(pair.a, pair.b); };
+  const auto same_ends = [](const MissedPair& p, const MissedPair& q) {
+    return p.a == q.a && p.b == q.b;
+  };
   std::ranges::sort(pairs, {},
                     [](const MissedPair& pair) { return std::tuple(pair.a, pair.b, pair.excess); });
-  pairs.erase(std::ranges::unique(pairs, {}, ends).begin(), pairs.end());
+  pairs.erase(std::unique(pairs.begin(), pairs.end(), same_ends), pairs.end());
   std::ranges::sort(
       pairs, {}, [](const MissedPair& pair) { return std::tuple(-pair.excess, pair.a, pair.b); });
   return pairs;
