@@ -64,7 +64,7 @@ def perturbative_sums(rows: Array, size: int, epsilon: float = 0.05) -> Floats:
 
 
 def tree_log_prob(rows: Array, parents: Ints, tables: Floats) -> Floats:
-    """`tables[k, parent's value, value]`; the root's lines are all alike."""
+    """`tables[k, parent's value, value]`; the root's rows are all alike."""
     categories = tables.shape[1]
     logs = np.log(tables).reshape(len(tables), -1)
     total = np.zeros(len(rows))

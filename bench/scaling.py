@@ -130,7 +130,7 @@ def exponent(x: Sequence[int], y: Array) -> float:
     return np.polyfit(x, y, 1)[0] if len(x) > 1 else np.nan
 
 
-def print_line(job: str, name: str, values: Floats, slope: float) -> None:
+def print_row(job: str, name: str, values: Floats, slope: float) -> None:
     if not np.isnan(values).all():  # A query has no error.
         print(f"  {job:14}{name:20}", *(f"{value:9.3g}" for value in values), f"{slope:9.2f}")
 
@@ -146,7 +146,7 @@ def sweeps(study: Study) -> Figure:
                 y = np.array([run[job][i] for run in runs])
                 # An error near 1 has left the range where it follows a power.
                 slope = exponent(values, np.where(y < 0.7, y, 0) if i == 2 else y)
-                print_line(job, name, y, slope)
+                print_row(job, name, y, slope)
                 axis.loglog(values, np.where(y > 0, y, np.nan), "o-", color=f"C{color}", label=job)
             axis.set_ylabel(name if varied == "columns" else "")
         column[-1].set_xlabel(varied)
@@ -168,7 +168,7 @@ def threads(study: Study) -> Figure:
     for job in runs[0]:
         measured = np.transpose([run[job] for run in runs])
         for name, y in zip(MEASURES, measured, strict=True):
-            print_line(job, name, y, exponent(counts, y))
+            print_row(job, name, y, exponent(counts, y))
         axis.plot(counts, measured[0, 0] / measured[0], "o-", label=job)
     axis.set(xlabel="threads", ylabel="speed-up", xticks=counts)
     charts.legend_below(figure, 5)
@@ -176,7 +176,7 @@ def threads(study: Study) -> Figure:
 
 
 def rows_for_error(truth: ts.TTNS, sketch: Sketch) -> int:
-    """Follows the error's 1/√N distribution until its mean square over the seeds is the wanted one."""
+    """Steps along the error's 1/√N decay until its mean square over the seeds is as wanted."""
     rows, edges, ranks = 200 * len(truth.columns), list(truth.ranks), true_ranks(truth)
     seeds = max(2, 500 // len(truth.columns))  # The error varies less as the columns grow.
     for _ in range(2):
