@@ -1,12 +1,14 @@
 """A number column's own distribution, against sums, integrals and its own draws."""
 
 import itertools
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from treesketch.storage import read_schema, schema_header
 from treesketch.table import CellMap, between, coarsened, finest, read_dataset
 from treesketch.table.parts import Part
 
@@ -49,7 +51,7 @@ class Column:
         rng, found = np.random.default_rng(1), self.schema.condition(0, condition)
         chances = self.cells * found.weights
         cells = rng.choice(len(chances), size, p=chances / chances.sum())
-        return self.numbers.part(found.within.draw(cells, rng)).values
+        return self.numbers.grid.part(found.within.draw(cells, rng)).values
 
 
 @pytest.mark.parametrize("most", [256, 8])
@@ -78,7 +80,7 @@ def test_whole_numbers_agree_with_enumeration(name, most):
     for q in (0.213, 0.487, 0.771):
         assert numbers.quantile(cells, q)[0] == grid[np.searchsorted(chances.cumsum(), q)]
 
-    values = np.append(WHOLE[name][:20], WHOLE[name].max() + 2 * numbers.step)
+    values = np.append(WHOLE[name][:20], WHOLE[name].max() + 2 * numbers.grid.step)
     own = np.exp(column.score(values))
     wanted = [chances[chances <= each * (1 + 1e-9)].sum() for each in own]
     found = numbers.chance_no_likelier(Part(values), cells.repeat(len(values), axis=0))
@@ -111,7 +113,7 @@ def test_fractions_have_a_density_that_integrates_to_one(name, digits):
 @pytest.mark.parametrize("values", [*WHOLE.values(), *REAL.values()])
 def test_farther_out_scores_lower_and_stays_finite(values):
     column = Column(values)
-    step = column.numbers.step or 0.01
+    step = column.numbers.grid.step or 0.01
     distances = step * np.array([1, 2, 3, 10, 1e3, 1e6, 1e12, 1e30, 1e200])
     for outward in (values.max() + distances, values.min() - distances):
         scores = column.score(outward)
@@ -244,7 +246,7 @@ def test_what_each_column_becomes():
     array = np.stack([frame.age, np.arange(4000), frame.price], axis=1)
     assert numbers(array) == [1, 2]
     with pytest.raises(
-        ValueError, match="column 'word' has the value .[abc]., which is not a number"
+        ValueError, match=r"column 'word' has the value .[abc]., which is not a number"
     ):
         read_dataset(frame, continuous="word")
     with pytest.raises(ValueError, match="missing is 'drop'"):
@@ -301,3 +303,52 @@ def test_cells_are_those_of_a_plain_search(dtype, level):
             highs = [getattr(label, "high", label) for label in numbers.labels[:-1]]
             wanted = np.searchsorted(np.array(highs, float), array[:, k].astype(float))
             assert_array_equal(dataset.rows.codes.unpack()[k], wanted)
+
+
+def made_up_column(rng):
+    """Of any size, shape, scale and step, with frequent values and wild ones."""
+    size = int(rng.choice([1, 2, 3, 5, 12, 40, 300, 3000]))
+    shapes = [rng.normal, rng.exponential, rng.standard_cauchy, rng.uniform, rng.lognormal]
+    values = shapes[rng.integers(5)](size=size) * rng.choice([-1, 1, 1, 30, 1e4])
+    if rng.random() < 0.6:
+        values = values.round(rng.integers(-1, 4))
+    for _ in range(rng.integers(3)):
+        chosen = rng.random(size) < rng.choice([0.002, 0.05, 0.5, 0.97])
+        values[chosen] = rng.choice([0, -999, 1e9, values[0], 1 / 3])
+    if rng.random() < 0.3:
+        return np.rint(values.clip(-4e9, 4e9)).astype(int) * rng.choice([1, 7, 2 * 10**9])
+    values = values * rng.choice([1, 1, 1, 1e-12, 1e-200, 1e20, 1e200]) + rng.choice([0, 0, 1e6])
+    return values.astype(np.float32) if np.abs(values).max() < 1e30 and size % 2 else values
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(8))
+def test_any_column_gives_a_sound_distribution(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(25):
+        values = made_up_column(rng)
+        weights = rng.lognormal(sigma=3, size=len(values)) if rng.random() < 0.3 else None
+        column = Column(values, rng.choice([2, 8, 256]), weights=weights)
+        schema, rows, cells = column.schema, column.dataset.rows, column.cells[None]
+        assert read_schema(json.loads(json.dumps(schema_header(schema)))) == schema
+        assert np.isfinite(column.score(values)).all()
+        assert_allclose(column.numbers.within.weights, 1)
+        drawn = schema.decode(rows, rng).x
+        assert drawn.dtype == values.dtype and np.isfinite(column.score(drawn)).all()
+        assert drawn.min() >= 0 or values.min() < 0
+        assert_array_equal(
+            column.numbers.cells(column.numbers.within.draw(rows.codes.unpack()[0], rng)),
+            rows.codes.unpack()[0],
+        )
+        middle = np.sort(values)[len(values) // 2].item()
+        below, above = (
+            column.probability(each) for each in (between(None, middle), between(middle))
+        )
+        assert below + above >= 1 - 1e-6
+        quantiles = [column.numbers.quantile(cells, q)[0] for q in (0, 0.3, 0.9, 1)]
+        assert quantiles == sorted(quantiles)
+        assert np.isfinite([column.numbers.mean(cells), column.numbers.std(cells)]).all()
+        chances = column.numbers.chance_no_likelier(
+            Part(values[:9]), cells.repeat(min(len(values), 9), axis=0)
+        )
+        assert ((chances > 0) & (chances <= 1)).all()

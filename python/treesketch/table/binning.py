@@ -1,4 +1,4 @@
-"""From a column's values to its `Numbers`: the step, the cells, the pieces and the tails."""
+"""From a column's values to its `Numbers`: the cells, the pieces and the tails."""
 
 import math
 from fractions import Fraction
@@ -8,10 +8,12 @@ import numpy as np
 
 from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.table.dtypes import limits
-from treesketch.table.numbers import TINY, Numbers, Tail, after, exact_values, midpoints
-from treesketch.table.parts import Part
-from treesketch.table.units import NANOSECONDS, PLAIN, Unit
-from treesketch.table.within import distance, widths
+from treesketch.table.grid import Grid, find_grid
+from treesketch.table.labels import MAX_CATEGORIES
+from treesketch.table.numbers import Numbers, exact_values
+from treesketch.table.positions import after, distance, midpoints, moved, widths
+from treesketch.table.tails import TINY, Tail
+from treesketch.table.units import Unit
 
 MOST_CELLS = 256
 # Fewer rows than this say too little about a cell's density, and would lie too near their draws.
@@ -28,8 +30,8 @@ _GAP_RATIO = 50
 _FARTHEST_DRAW = 100
 # Smoothing averages over up to this many pieces on each side, within this many standard errors.
 _SMOOTHING_RADII, _SMOOTHING_ERRORS = np.array([0, 1, 2, 4, 8, 16])[:, None], 2.0
+# A coarse cell has at most this many times the typical mass, or this many times less.
 _MOST_STRETCH = 4
-_POWERS_OF_TEN = 10.0 ** np.arange(23)
 
 
 class Tally(NamedTuple):
@@ -62,6 +64,9 @@ class Tally(NamedTuple):
     def take(self, picked: slice) -> "Tally":
         return Tally(*(each[picked] for each in self))
 
+    def reversed(self) -> "Tally":
+        return self.take(slice(None, None, -1))
+
     @property
     def recurs(self) -> bool:
         total = self.rows.sum()
@@ -73,47 +78,33 @@ class Tally(NamedTuple):
 
 def describe(tally: Tally, unit: Unit, dtype: str) -> Numbers:
     """A quantity with the finest cells that its rows support."""
-    wild = _wild_count(tally.values, tally.rows), _wild_count(tally.values[::-1], tally.rows[::-1])
-    least, greatest = tally.values[[0, -1]].tolist()
+    bounds = _bounds(tally, unit, dtype)
+    wild = _wild_count(tally), _wild_count(tally.reversed())
     tally = tally.take(slice(wild[0], len(tally.values) - wild[1]))
-    raw_unit = unit
-    unit, origin, step, positions = _on_grid(tally, unit)
-    inexact = _inexact(tally, positions, unit, origin, step)
-    if step and not (positions[1:] > positions[:-1]).all():  # Values a rounding error apart.
-        tally = tally._replace(values=positions).merged()
-    else:
-        tally = tally._replace(values=positions)
+    grid, positions = find_grid(tally.values, unit)
+    inexact = grid.inexact(tally.values, positions, tally.rows >= _FREQUENT_ROWS)
+    tally = tally._replace(values=positions)
+    if not (positions[1:] > positions[:-1]).all():  # Floats a rounding error apart.
+        tally = tally.merged()
+
     is_kept = _frequent(tally)
     starts, cells = _cut(tally, is_kept)
-    masses, seen = _masses(tally, is_kept, starts)
-
-    def position_of(limit: Fraction | float) -> float:
-        ticks = limit / unit.tick - unit.offset
-        return (ticks - origin) / step if step else ticks  # type: ignore[return-value]
-
-    low, high = limits(dtype)
-    if unit.family != "date":
-        low = 0 if least + raw_unit.offset >= 0 else low
-        high = 0 if greatest + raw_unit.offset <= 0 and least != 0 else high
     first, last = tally.values[[0, -1]].tolist()
-    lengths = widths(starts, np.append(starts[1:] - 1 if step else starts[1:], last))
+    lengths = widths(starts, np.append(starts[1:] - bool(grid.step), last))
+    masses, seen = _masses(tally, is_kept, starts, lengths)
+    low, high = (grid.position_of_ticks(bound / grid.unit.tick - unit.offset) for bound in bounds)
     tails = (
-        _tail(tally, wild[0], lengths[0] / masses[0], first - position_of(low)),
-        _tail(
-            tally.take(slice(None, None, -1)),
-            wild[1],
-            lengths[-1] / masses[-1],
-            position_of(high) - last,
-        ),
+        _tail(tally, wild[0], lengths[0] / masses[0], first - low),
+        _tail(tally.reversed(), wild[1], lengths[-1] / masses[-1], high - last),
     )
     return Numbers(
-        "quantity", unit, origin, step, starts, last, masses, seen, cells, tails, inexact
+        "quantity", grid._replace(spellings=inexact), starts, last, masses, seen, cells, tails
     )
 
 
-def describe_codes(distinct: Array, unit: Unit) -> Numbers:
+def describe_codes(distinct: Array) -> Numbers:
     """Whole numbers that only name things: a cell for each."""
-    return exact_values("codes", unit, 0, 1, distinct.astype(np.int64))
+    return exact_values("codes", Grid(), distinct.astype(np.int64))
 
 
 def equal_mass_cuts(
@@ -151,11 +142,9 @@ def coarser_groups(numbers: Numbers, most: int) -> Ints:
     """
     if numbers.size <= most:
         return np.arange(numbers.size)
-    masses, lengths = (
-        numbers.cell_masses,
-        distance(numbers.ends, numbers.starts) + bool(numbers.step),
-    )
-    lengths = np.bincount(numbers.piece_cells, np.where(numbers.masses > 2 * TINY, lengths, 0))
+    masses = numbers.cell_masses
+    spans = distance(numbers.ends, numbers.starts) + bool(numbers.step)
+    lengths = np.bincount(numbers.piece_cells, np.where(numbers.masses > 2 * TINY, spans, 0))
     # The cube root gives the least squared error. The limit keeps outliers from taking the cells.
     sparseness = np.cbrt(lengths) / np.cbrt(masses)
     stretch = np.clip(sparseness / (np.median(sparseness) or 1), 1 / _MOST_STRETCH, _MOST_STRETCH)
@@ -163,9 +152,20 @@ def coarser_groups(numbers: Numbers, most: int) -> Ints:
     return np.searchsorted(cuts, np.arange(numbers.size), "right")
 
 
-def _wild_count(values: Array, rows: Floats) -> int:
+def _bounds(tally: Tally, unit: Unit, dtype: str) -> tuple[Fraction | float, Fraction | float]:
+    """What the dtype holds, and not past zero if the values are all on one side of it."""
+    low, high = limits(dtype)
+    least, greatest = (tick + unit.offset for tick in tally.values[[0, -1]].tolist())
+    if unit.family == "date":
+        return low, high
+    return 0 if least >= 0 else low, 0 if least < 0 and greatest <= 0 else high
+
+
+def _wild_count(tally: Tally) -> int:
     """How many of the first values lie so far out that they belong to the tail."""
-    most = min(max(2, len(values) // 200), (len(values) - 3) // 4)
+    values, _, rows = tally
+    # As many as would fill a cell are a cluster of their own.
+    most = min(max(2, len(values) // 200), _FEWEST_CELL_ROWS - 1, (len(values) - 3) // 4)
     if most < 1:
         return 0
     ranks = np.arange(1, most + 1)
@@ -175,75 +175,16 @@ def _wild_count(values: Array, rows: Floats) -> int:
     return int(ranks[is_rare & (gaps / _WILD_DISTANCE > ranges)].max(initial=0))
 
 
-def _on_grid(tally: Tally, unit: Unit) -> tuple[Unit, int, int, Array]:
-    """The unit, origin and step of the coarsest grid that holds every value, and the positions."""
-    ticks = tally.values
-    if ticks.dtype.kind == "f":
-        digits = _decimal_digits(ticks) if unit == PLAIN else 0
-        if digits is None:
-            return unit, 0, 0, ticks.astype(np.float64) + 0.0
-        unit = unit._replace(digits=unit.digits + digits)
-        ticks = np.rint(ticks.astype(np.float64) * _POWERS_OF_TEN[digits])
-    ticks = ticks.astype(np.int64)
-    step = _common_step(ticks)
-    if unit.zone and step * unit.tick % (NANOSECONDS["h"] // 2) == 0:
-        # A change of clocks puts local midnights an hour off each other's grid.
-        local = unit._replace(is_local=True)
-        local_ticks = Part(ticks, unit=unit).as_numbers(local).values
-        if (local_step := _common_step(local_ticks)) > step:
-            unit, ticks, step = local, local_ticks, local_step
-    return unit, int(ticks[0]) % step, step, ticks // step
-
-
-def _inexact(
-    tally: Tally, positions: Array, unit: Unit, origin: int, step: int
-) -> tuple[tuple[int, float], ...]:
-    """Positions whose one spelling is a frequent float other than the nearest to their decimal."""
-    if unit.kind != "number" or not unit.digits:
-        return ()
-    nearest = ((origin + step * positions) / 10.0**unit.digits).astype(tally.values.dtype)
-    is_new = np.concatenate([[True], positions[1:] != positions[:-1], [True]])
-    found = is_new[1:] & is_new[:-1] & (nearest != tally.values) & (tally.rows >= _FREQUENT_ROWS)
-    return tuple(zip(positions[found].tolist(), tally.values[found].tolist(), strict=True))
-
-
-def _common_step(ticks: Array) -> int:
-    step = int(np.gcd.reduce(np.diff(ticks).view(np.uint64)))
-    return step if 0 < step < 2**62 else 1
-
-
-def _decimal_digits(floats: Array) -> int | None:
-    """The fewest digits after the point that spell every float, if there are so few."""
-    values, precision = floats.astype(np.float64), float(np.finfo(floats.dtype).eps)
-    largest = max(-values[0], values[-1])
-    if largest < 2**63 and (values == np.rint(values)).all():
-        return 0
-    # Sums of prices are a few roundings off. A float32 has no digits to spare for that.
-    tolerance, most_ticks = (precision, 2**22) if precision > 1e-10 else (8 * precision, 1e13)
-
-    def spelled(some: Floats, scales: Floats) -> Array:
-        ticks = some * scales
-        return np.asarray(
-            (np.abs(ticks - np.rint(ticks)) <= tolerance * np.abs(ticks)).all(axis=-1)
-        )
-
-    scales = _POWERS_OF_TEN[most_ticks / largest > _POWERS_OF_TEN]
-    for digits in np.flatnonzero(spelled(values[:: 1 + len(values) // 32], scales[:, None])):
-        if spelled(values, scales[digits]):
-            return int(digits)
-    return None
-
-
 def _frequent(tally: Tally) -> Array:
     """Which values keep a mass of their own. The others are spread over their surroundings."""
     values, _, rows = tally
-    if len(values) == 1:
-        return np.ones(1, bool)
-    if not tally.recurs or len(values) > 4096:
-        return np.asarray(rows >= max(_FREQUENT_ROWS, _FREQUENT_SHARE * rows.sum()))
     # On a short grid, such as shades of grey, no value is so rare as to single out its row.
     is_short = values.dtype.kind != "f" and distance(values[-1], values[0]) < MOST_CELLS
-    return np.asarray(rows >= (1 if is_short else 2))
+    if len(values) == 1 or (tally.recurs and is_short):
+        return np.ones(len(values), bool)
+    if tally.recurs and len(values) <= MAX_CATEGORIES and (rows > 1).mean() > 0.5:
+        return np.asarray(rows > 1)
+    return np.asarray(rows >= max(_FREQUENT_ROWS, _FREQUENT_SHARE * rows.sum()))
 
 
 def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
@@ -257,23 +198,18 @@ def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
         tight = np.where(keeps_left, after(left), right)
         return np.where(keeps_left == keeps_right, midpoints(left, right), tight)
 
-    has_room = np.count_nonzero(is_kept[1:] | is_kept[:-1]) < MOST_CELLS * (
-        1 if is_kept.all() else 0.9
-    )
-    cuts = equal_mass_cuts(
-        tally.masses, MOST_CELLS, _FEWEST_CELL_ROWS, is_kept if has_room else None
-    )
+    # Each kept value is a cell, if that leaves some for the other values.
+    room = MOST_CELLS if is_kept.all() else MOST_CELLS * 0.9
+    alone = is_kept if np.count_nonzero(is_kept[1:] | is_kept[:-1]) < room else None
+    cuts = equal_mass_cuts(tally.masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
     cell_starts = boundaries(cuts)
     # The density changes fastest in the two end cells, so their pieces halve towards the extremes.
     ranks = 3 * 2 ** np.arange(12)
     first, last = (cuts[0], count - cuts[-1]) if len(cuts) else (count // 2, count // 2)
     end_cuts = np.append(ranks[1.5 * ranks <= first], count - ranks[1.5 * ranks <= last])
     kept = [values[is_kept], after(values[:-1][is_kept[:-1]])]
-    starts = np.unique(
-        np.concatenate(
-            [values[:1], cell_starts, boundaries(end_cuts), *kept, _gap_edges(values, is_kept)]
-        )
-    )
+    edges = [values[:1], cell_starts, boundaries(end_cuts), *kept, _gap_edges(values, is_kept)]
+    starts = np.unique(np.concatenate(edges))
     return starts, np.searchsorted(cell_starts, starts, "right")
 
 
@@ -286,16 +222,15 @@ def _gap_edges(values: Array, is_kept: Array) -> Array:
     unknown = np.full(4, np.inf)
     left, right = np.append(unknown, typical[:-1]), np.append(typical[1:], unknown)
     gaps = np.flatnonzero(spacings / _GAP_RATIO > np.minimum(left, right))
-    margins = [
-        np.where(is_kept[gaps + side], 0, np.minimum(4 * near[gaps], spacings[gaps] / 2)).astype(
-            values.dtype
-        )
+    # A value that is not kept as it is has room around it, as far as its neighbours lie.
+    below, above = (
+        np.where(is_kept[gaps + side], 0, np.minimum(4 * near[gaps], spacings[gaps] / 2.5))
         for side, near in enumerate((left, right))
-    ]
-    return np.append(after(values[gaps] + margins[0]), values[gaps + 1] - margins[1])
+    )
+    return np.append(after(moved(values[gaps], below)), moved(values[gaps + 1], -above))
 
 
-def _masses(tally: Tally, is_kept: Array, starts: Array) -> tuple[Floats, Array]:
+def _masses(tally: Tally, is_kept: Array, starts: Array, lengths: Floats) -> tuple[Floats, Array]:
     """Each piece's mass, and whether a row lies in it."""
     pieces = np.searchsorted(starts, tally.values, "right") - 1
     masses = np.bincount(pieces, tally.masses, len(starts)).astype(np.float64)
@@ -303,9 +238,6 @@ def _masses(tally: Tally, is_kept: Array, starts: Array) -> tuple[Floats, Array]
     is_spread = seen.copy()
     is_spread[pieces[is_kept]] = False
     if np.count_nonzero(is_spread) > 2:
-        lengths = widths(
-            starts, np.append(starts[1:] - (starts.dtype.kind != "f"), tally.values[-1])
-        )
         masses[is_spread] = _smoothed(masses[is_spread], lengths[is_spread])
     # Good and Turing: unseen values are about as likely as those seen once.
     singles = np.count_nonzero(tally.rows == 1)
@@ -334,20 +266,16 @@ def _smoothed(masses: Floats, lengths: Floats) -> Floats:
     return np.asarray(smooth * (masses.sum() / smooth.sum()))
 
 
-def _tail(tally: Tally, wild: int, spacing: float, room: float) -> Tail:
+def _tail(tally: Tally, wild: int, spacing: float, room: Fraction | float) -> Tail:
     """Beyond the first of the values. The piece there has one row in each `spacing` positions."""
     values = tally.values
     is_real = values.dtype.kind == "f"
-    inner = min(4, len(values) - 1)
-    nearby = (
-        abs(float(distance(values[inner], values[0]))) / inner
-        if inner
-        else abs(float(values[0])) * is_real
-    )
-    is_bound = tally.rows[0] > 1 and not wild
-    weight = 0.0 if is_bound else 1.0 + wild
-    # The density must not rise where the tail begins.
-    scale = max(nearby, 0.0 if is_real and inner == 0 else 2 * weight * spacing) or 1.0
-    scale = min(scale if is_real else max(scale, 1.0), 1e300)
-    reach = 0.0 if is_bound else float(max(min(room, _FARTHEST_DRAW * scale), 0))
-    return Tail(weight, float(scale), reach if is_real else float(math.floor(reach)))
+    weight = 0.0 if tally.rows[0] > 1 and not wild else 1.0 + wild  # A repeated extreme is a bound.
+    if inner := min(4, len(values) - 1):
+        # As wide as the last spacings, and so wide that the density does not rise where it begins.
+        scale = max(abs(float(distance(values[inner], values[0]))) / inner, 2 * weight * spacing)
+    else:
+        scale = (is_real and abs(float(values[0]))) or 2.0
+    scale = float(np.clip(scale, 1e-290 if is_real else 1, 1e300))
+    reach = float(max(min(room, _FARTHEST_DRAW * scale), 0)) if weight else 0.0
+    return Tail(weight, scale, reach if is_real else float(math.floor(reach)))

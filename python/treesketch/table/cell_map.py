@@ -12,6 +12,7 @@ from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Floats, Ints, Ragged, starts_of
 from treesketch.table.binning import coarser_groups
 from treesketch.table.dataset import Dataset, transformed
+from treesketch.table.numbers import Numbers
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Schema
 
@@ -75,7 +76,8 @@ class CellMap:
 
 def finest(schemas: Sequence[Schema]) -> Schema:
     """The schema with every cell boundary that any of these has."""
-    first, changed = schemas[0], {}
+    first = schemas[0]
+    changed: dict[int, Numbers] = {}
     for other in schemas[1:]:
         if other.columns != first.columns:
             raise ValueError("the models differ in their columns; fit them to the same table.")

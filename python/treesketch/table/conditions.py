@@ -52,7 +52,7 @@ def read_condition(schema: Schema, k: int, conditions: Sequence[Any]) -> Conditi
             return Condition(weights)
         found = _on_numbers(column, numbers, every)
     except WrongKindError as error:
-        raise wrong_kind_error(column, error.value, numbers and numbers.unit) from None
+        raise wrong_kind_error(column, error.value, numbers.unit if numbers else None) from None
     if not has_hole:
         return found
     return found._replace(weights=np.append(found.weights, all(None in terms for terms in every)))
@@ -129,8 +129,8 @@ def _on_labels(schema: Schema, k: int, term: Any) -> Floats:
     if is_ordered(schema.dtypes[k]) and (numbers is None or {*ends} <= {None, *labels}):
         places, (low, high) = range(len(labels)), _ends(column, term, code)
     elif numbers is not None:
-        places = [numbers.position(label) for label in labels[: numbers.size]]  # type: ignore[assignment]
-        low, high = _ends(column, term, numbers.position)
+        places = [numbers.grid.position(label) for label in labels[: numbers.size]]  # type: ignore[assignment]
+        low, high = _ends(column, term, numbers.grid.position)
     else:
         raise ValueError(
             f"column {column!r} has labels with no order ({listed(labels)}), so {term!r} means "
@@ -166,12 +166,12 @@ def _range(column: Column, numbers: Numbers, term: Any) -> tuple[Any, Any]:
     """The least and greatest position."""
 
     def position(value: Any) -> Any:
-        exact = numbers.position(value)
+        exact = numbers.grid.position(value)
         if numbers.is_whole or not numbers.step:
             return exact
         # A float32, or a sum of prices, is a rounding error off its step.
-        error = min(_ROUNDING * abs(numbers.ticks(exact)) / numbers.step, 0.01)
-        return round(exact) if abs(exact - round(exact)) <= error else exact
+        error = min(_ROUNDING * abs(float(numbers.grid.ticks(exact))) / numbers.step, 0.01)
+        return round(exact) if abs(float(exact - round(exact))) <= error else exact
 
     return _ends(column, term, position) if isinstance(term, between) else (position(term),) * 2
 

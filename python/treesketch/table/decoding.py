@@ -14,10 +14,10 @@ from treesketch.table.frames import LIBRARIES, recognise
 from treesketch.table.frames.library import typed_labels
 from treesketch.table.labels import Labels, whole_key
 from treesketch.table.parts import Part
+from treesketch.table.positions import moved
 from treesketch.table.rows import Rows
 from treesketch.table.source import OneRow, Source, as_matrix, named_row
 from treesketch.table.units import HOLE, PLAIN
-from treesketch.table.within import moved
 
 if TYPE_CHECKING:
     from treesketch.table.schema import Schema
@@ -97,7 +97,8 @@ class Decoder:
             if numbers is None:
                 return Part(values)
             given = self._conditions[k].range if k in self._conditions else None
-            return Part(np.clip(numbers.snapped(values), *(given or (-np.inf, np.inf))))
+            values = numbers.grid.snapped(values.clip(0) if numbers.never_negative else values)
+            return Part(values.clip(*given) if given else values)
         if numbers is None or self._is_plain_labels(k):
             return Part(codes, self._labels(k))
         condition = self._conditions.get(k)
@@ -114,7 +115,7 @@ class Decoder:
             positions = moved(within.centre, within.moments[0])[cells]
         else:
             positions = within.peaks[0][cells]
-        part = numbers.part(positions)
+        part = numbers.grid.part(positions)
         if len(cells) == len(codes):
             return part
         is_real = part.values.dtype.kind == "f"
@@ -127,7 +128,7 @@ class Decoder:
         codes, schema = self._codes, self._schema
         described = [k for k, numbers in enumerate(schema.numbers) if numbers] + list(self._reals)
         others = [k for k in dict.fromkeys(described) if not self._is_plain_labels(k)]
-        labels = (
+        labels: list[Labels | None] = (
             list(map(self._labels, range(len(codes))))
             if any(self._has_missing)
             else list(schema.labels)

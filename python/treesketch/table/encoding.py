@@ -56,7 +56,9 @@ class Encoder:
         }
         self._binned |= dict.fromkeys(self.real_columns)
         self.has_bins = bool(self._binned)
-        self._units = {k: found.input_unit if found else PLAIN for k, found in self._binned.items()}
+        self._units = {
+            k: found.grid.input_unit if found else PLAIN for k, found in self._binned.items()
+        }
         self._labels = list(labels)
         for k in (*self._binned, *skipped):
             self._labels[k] = None

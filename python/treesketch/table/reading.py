@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from treesketch.table.dataset import Dataset, InMemory
+from treesketch.table.misreads import check_totals
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Missing, Schema
 from treesketch.table.schema_builder import Categories, Continuous, Reading, SchemaBuilder
@@ -50,6 +51,8 @@ def _read_whole(data: Any, reading: Reading, counts: Any, weights: Any, valid: A
     source = reading.source(data)
     if source.size == 0:
         return None
+    if reading.categories is None and reading.schema is None:
+        check_totals(source)
     source, repeats, whole = weigh(source, counts, weights)
     scaled = whole
     if whole is not None:

@@ -211,7 +211,7 @@ class Schema:
         if (numbers := self.numbers[k]) is None:
             return None
         try:
-            part = source.part(k).as_numbers(numbers.input_unit)
+            part = source.part(k).as_numbers(numbers.grid.input_unit)
         except WrongKindError:
             return None
         if np.isinf(part.values).any():
@@ -245,7 +245,7 @@ class Schema:
         """For a number column, the chance of a value no likelier than each row's own."""
         numbers = self.numbers[k]
         assert numbers is not None
-        part = number_part(self.columns[k], source.part(k), numbers.input_unit)
+        part = number_part(self.columns[k], source.part(k), numbers.grid.input_unit)
         return numbers.chance_no_likelier(part, probabilities)
 
     # Rows to tables

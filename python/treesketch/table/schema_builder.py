@@ -64,8 +64,9 @@ class Reading(NamedTuple):
         continuous = self.continuous
         if continuous is None or isinstance(continuous, bool | np.bool_):
             return self._replace(continuous=None if continuous is None else bool(continuous))
-        is_one = isinstance(continuous, str) or not isinstance(continuous, Iterable)
-        return self._replace(continuous=[continuous] if is_one else list(continuous))
+        is_many = isinstance(continuous, Iterable) and not isinstance(continuous, str)
+        columns: Any = continuous if is_many else [continuous]
+        return self._replace(continuous=list(columns))
 
     def source(self, data: Any) -> Source:
         return self.schema.read(data, "data") if self.schema else read_source(data)

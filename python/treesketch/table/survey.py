@@ -116,14 +116,14 @@ def finished_schema(builder: SchemaBuilder, survey: Survey | None) -> Schema:
             labels[k] = tuple(few.labels[i] for i in np.unique(few.values))
             continue
         quantities[k] = describe(tally, part.unit or PLAIN, dtype)
-        is_whole = quantities[k].is_whole and quantities[k].unit == PLAIN
+        is_whole = quantities[k].grid.step and quantities[k].grid.unit == PLAIN
         if is_whole and tally.recurs and distinct is not None and _could_be_codes(distinct):
             candidates[k] = distinct
     builder.numeric -= labels.keys()
     schema = builder.draft(labels).with_numbers(quantities)
     if len(candidates) > _MOST_CANDIDATES:
         candidates = {k: values for k, values in candidates.items() if len(values) > MOST_CELLS}
-    codes = {k: describe_codes(values, PLAIN) for k, values in candidates.items()}
+    codes = {k: describe_codes(values) for k, values in candidates.items()}
     return schema.with_numbers(_true_codes(schema, codes, survey)) if codes else schema
 
 
@@ -185,7 +185,7 @@ def _true_codes(
 
     def matters(k: int) -> bool:
         codes, size = exact[k]
-        masses = np.bincount(codes, minlength=size + 1)[:size] + 0.5
+        masses = np.bincount(codes, minlength=size + 1)[:size].astype(np.float64) + 0.5
         cuts = equal_mass_cuts(masses, min(size // _NEIGHBOURHOOD, MOST_CELLS))
         groups = np.searchsorted(cuts, np.arange(size), "right")
         nearest = np.argsort(np.abs(np.arange(len(cells)) - k), kind="stable")

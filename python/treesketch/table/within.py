@@ -10,35 +10,10 @@ import numpy as np
 from treesketch import _core
 from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Array, Floats, Ints, starts_of
+from treesketch.table.positions import distance, moved, widths
 
 # Work on (rows, pieces) goes this many numbers at a time.
 _BATCH = 2**18
-
-
-def distance(high: Any, low: Any) -> Floats:
-    """`high - low` as floats. Integers are subtracted first, and do not wrap around."""
-    high, low = np.asarray(high), np.asarray(low)
-    if "f" in (high.dtype.kind, low.dtype.kind):
-        with np.errstate(over="ignore"):
-            return np.clip(high - low, -1e308, 1e308)
-    size = np.subtract(
-        np.maximum(high, low), np.minimum(high, low), dtype=np.uint64, casting="unsafe"
-    )
-    return np.where(high < low, -1.0, 1.0) * size
-
-
-def moved(positions: Any, by: Floats) -> Array:
-    """The inverse of `distance`, to the nearest position."""
-    if np.asarray(positions).dtype.kind == "f":
-        return np.asarray(positions + by)
-    half = np.rint(np.clip(by, -1.8e19, 1.8e19) / 2)  # A distance may exceed an int64.
-    return np.asarray(positions + half.astype(np.int64) + (np.rint(by) - half).astype(np.int64))
-
-
-def widths(lows: Array, highs: Array) -> Floats:
-    """The number of whole positions in each piece, or its length; 1 for a single real value."""
-    lengths = distance(highs, lows)
-    return np.where(lengths > 0, lengths, 1.0) if lows.dtype.kind == "f" else lengths + 1
 
 
 def row_batches(rows: int, pieces: int) -> Iterator[slice]:
@@ -118,6 +93,16 @@ class Within:
     def draw(self, cells: Ints, generator: np.random.Generator) -> Array:
         """A position in each of `cells`."""
         return _core.draw_within(cells, *self._by_cell, native_seed(generator))
+
+    def mode(self, probabilities: Floats) -> Array:
+        """For each row of cell probabilities, the likeliest position."""
+        positions, densities = self.peaks
+        return np.asarray(positions[(probabilities * densities).argmax(axis=1)])
+
+    def std(self, probabilities: Floats) -> Floats:
+        means, variances = self.moments
+        deviations = np.clip(means - (probabilities @ means)[:, None], -1e150, 1e150)
+        return np.asarray(np.sqrt((probabilities * (deviations**2 + variances)).sum(axis=1)))
 
     def quantile(self, probabilities: Floats, q: float) -> Array:
         """For each row of cell probabilities, the least position with a share q at or below it."""
