@@ -1,5 +1,6 @@
 """The file format, on tensor networks. The other families test their own arrays."""
 
+import errno
 import json
 import os
 import pickle
@@ -164,6 +165,46 @@ def test_loading_runs_no_code(path):
         with pytest.raises(ValueError, match="cannot load"):
             ts.load(file)
     assert not witness.exists()
+
+
+def test_a_folder_that_cannot_be_written_is_named_by_the_path_given(path, monkeypatch):
+    def refuse(draft, _):
+        raise PermissionError(errno.EACCES, "Permission denied", str(draft))
+
+    monkeypatch.setattr(Path, "open", refuse)  # Root would write to any folder.
+    with pytest.raises(PermissionError, match=r"Permission denied: '.*/model\.npz'$"):
+        MODELS["exact"]().save(path)
+
+
+def test_a_file_from_a_big_endian_machine_opens(path):
+    rows = ring_rows(20)
+    expected = ts.load(path).log_prob(rows)
+    with np.load(path) as archive:
+        swapped = {name: a.astype(a.dtype.newbyteorder(">")) for name, a in archive.items()}
+    np.savez(path, **swapped)
+    np.testing.assert_array_equal(ts.load(path).log_prob(rows), expected)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"step": -1},
+        {"origin": 7},
+        {"unit": {"kind": "duration"}},
+        {"unit": {"kind": "colour"}},
+        {"tails": [[1, 0, 0], [1, 1, 1]]},
+        {"starts": "not base64"},
+        {"masses": "eJwDAAAAAAE="},  # An empty array.
+        {"kind": "labels"},
+    ],
+)
+def test_inconsistent_cells_are_refused(path, change):
+    ts.fit_graphical(np.random.default_rng(0).random((99, 2)).round(2)).save(path)
+    with np.load(path) as archive:
+        (_, first), second = json.loads(archive["header"].tobytes())["numbers"]
+    rewrite(path, {"numbers": [[0, first | change], second]})
+    with pytest.raises(ValueError, match="it is damaged"):
+        ts.load(path)
 
 
 def test_a_missing_folder_is_named(tmp_path):

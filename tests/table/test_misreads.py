@@ -118,6 +118,13 @@ def test_an_empty_column_is_kept_as_always_missing(fit, tmp_path):
     )
 
 
+def test_constant_and_empty_columns_do_not_borrow_labels():
+    constants = pd.DataFrame({"a": "x", "b": "y", "bill": TABLE.bill})
+    assert read_dataset(constants).schema.labels[:2] == (("x",), ("y",))
+    votes = pd.DataFrame({"a": ["y", "n"], "b": np.nan})
+    assert read_dataset(votes).schema.labels == (("n", "y"), (None,))
+
+
 def test_a_vast_count_is_named_as_such():
     with pytest.raises(ValueError, match=r"counts add up to 9e\+18.*row 1.*weights="):
         ts.fit_graphical([[0, 1], [1, 0]], counts=[1, 9e18])

@@ -167,6 +167,14 @@ def test_few_draws_fall_in_a_wide_gap():
     assert ((drawn > -999) & (drawn < -20)).mean() < 1e-3
 
 
+def test_a_valley_gets_cells_of_its_own():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=20_000) + 3.5 * rng.choice([-1, 1], 20_000)
+    cuts = [label.high for label in Column(values, 16).schema.labels[0][:-1]]
+    # With equal masses, only one cut would lie within 2.3 of the middle.
+    assert (np.abs(cuts) < 2).sum() >= 3
+
+
 def test_smoothing_within_cells_beats_the_counts():
     rng = np.random.default_rng(3)
     column, unseen = Column(rng.normal(size=20_000), 32), rng.normal(size=200_000)

@@ -32,6 +32,9 @@ _FARTHEST_DRAW = 100
 _SMOOTHING_RADII, _SMOOTHING_ERRORS = np.array([0, 1, 2, 4, 8, 16])[:, None], 2.0
 # A coarse cell has at most this many times the typical mass, or this many times less.
 _MOST_STRETCH = 4
+# The same for a valley, which is this many times sparser than the peaks around it. Valleys are not
+# sought where over this share of the rows holds frequent values, as each of those is a peak.
+_MOST_VALLEY_STRETCH, _VALLEY_DEPTH, _FEW_KEPT = 30, 2, 0.05
 
 
 class Tally(NamedTuple):
@@ -148,8 +151,25 @@ def coarser_groups(numbers: Numbers, most: int) -> Ints:
     # The cube root gives the least squared error. The limit keeps outliers from taking the cells.
     sparseness = np.cbrt(lengths) / np.cbrt(masses)
     stretch = np.clip(sparseness / (np.median(sparseness) or 1), 1 / _MOST_STRETCH, _MOST_STRETCH)
+    if numbers.masses[spans <= bool(numbers.step)].sum() < _FEW_KEPT * numbers.masses.sum():
+        stretch = np.maximum(stretch, _valley_stretch(masses, lengths))
     cuts = equal_mass_cuts(masses * stretch, most, alone=masses > 2 / (most - 1 or 1))
     return np.searchsorted(cuts, np.arange(numbers.size), "right")
+
+
+def _valley_stretch(masses: Floats, lengths: Array) -> Floats:
+    """For consecutive stretches of values: 1, or more in a valley between two denser places."""
+    reach = max(len(masses) // 32, 1)
+    mass, length = (
+        np.convolve(each, np.ones(2 * reach + 1))[reach:-reach] for each in (masses, lengths)
+    )
+    typical = np.maximum(length / mass, 1e-300)
+    # The lower of the highest peaks on its two sides. On a slope, one of them is the place itself.
+    rim = np.maximum(np.minimum.accumulate(typical), np.minimum.accumulate(typical[::-1])[::-1])
+    is_valley = typical > _VALLEY_DEPTH * rim
+    return np.where(
+        is_valley, np.clip(np.sqrt(lengths / masses) / np.sqrt(rim), 1, _MOST_VALLEY_STRETCH), 1.0
+    )
 
 
 def _bounds(tally: Tally, unit: Unit, dtype: str) -> tuple[Fraction | float, Fraction | float]:
@@ -201,7 +221,15 @@ def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
     # Each kept value is a cell, if that leaves some for the other values.
     room = MOST_CELLS if is_kept.all() else MOST_CELLS * 0.9
     alone = is_kept if np.count_nonzero(is_kept[1:] | is_kept[:-1]) < room else None
-    cuts = equal_mass_cuts(tally.masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
+    masses = tally.masses
+    if count >= MOST_CELLS and masses[is_kept].sum() < _FEW_KEPT * masses.sum():
+        firsts = np.arange(0, count - 1, max(_FEWEST_CELL_ROWS, count // 1024))
+        lengths = distance(values[np.append(firsts[1:], -1)], values[firsts])
+        stretch = _valley_stretch(np.add.reduceat(masses, firsts), lengths)
+        # No cell may end up with too few rows.
+        stretch = np.minimum(stretch, max(masses.sum() / MOST_CELLS / _FEWEST_CELL_ROWS, 1))
+        masses = masses * np.repeat(stretch, np.diff(firsts, append=count))
+    cuts = equal_mass_cuts(masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
     cell_starts = boundaries(cuts)
     # The density changes fastest in the two end cells, so their pieces halve towards the extremes.
     ranks = 3 * 2 ** np.arange(12)
@@ -240,8 +268,8 @@ def _masses(tally: Tally, is_kept: Array, starts: Array, lengths: Floats) -> tup
     if np.count_nonzero(is_spread) > 2:
         masses[is_spread] = _smoothed(masses[is_spread], lengths[is_spread])
     # Good and Turing: unseen values are about as likely as those seen once.
-    singles = np.count_nonzero(tally.rows == 1)
-    masses[~seen] = max(min(singles / max(np.count_nonzero(~seen), 1), 1.0) / 2, TINY)
+    singles, gaps = int((tally.rows == 1).sum()), int((~seen).sum())
+    masses[~seen] = min(singles / max(gaps, 1), 1.0) / 2
     # Rounded, so that a saved model needs half of the bytes.
     return np.maximum(masses, TINY).astype(np.float32).astype(np.float64), seen
 

@@ -159,7 +159,7 @@ def _decimal_digits(floats: Array) -> int | None:
     tolerance, most_ticks = (precision, 2**22) if precision > 1e-10 else (8 * precision, 1e13)
     floor = 0.0 if precision > 1e-10 else largest
 
-    def spelled(some: Floats, scales: Floats) -> Array:
+    def spelled(some: Floats, scales: Array) -> Array:
         errors = np.abs(some * scales - np.rint(some * scales))
         allowed = tolerance * scales * np.maximum(np.abs(some), floor)
         return np.asarray((errors <= allowed).all(axis=-1))

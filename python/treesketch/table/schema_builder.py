@@ -214,10 +214,10 @@ class SchemaBuilder:
         pairs = list(zip(self.seen, self.layout.dtypes, strict=True))
         found = {pair for k, pair in enumerate(pairs) if k not in fixed} if fixed else set(pairs)
         everywhere = frozenset().union(*(seen for seen, _ in found))
-        # An empty column takes them too, unless a column of another kind stands beside it.
-        binary = binary_rule and len(everywhere) == 2
+        binary = binary_rule and len(everywhere) == 2 and not self.skipped
+        fills_empty = self.layout.kind == "numpy"
         typed = {
-            (seen, dtype): _in_type(everywhere if binary and (seen or not fixed) else seen, dtype)
+            (seen, dtype): _in_type(everywhere if binary and (seen or fills_empty) else seen, dtype)
             for seen, dtype in found
         }
         return [fixed[k] if k in fixed else typed[pair] for k, pair in enumerate(pairs)]
@@ -248,6 +248,8 @@ class SchemaBuilder:
         """The rows, or None if they held something new."""
         labels = self.labels(binary_rule=is_whole)
         rows, unknown = Encoder(labels, skipped=self.skipped).encode(source)
+        # Columns of a wide table mostly show the same labels, and then share one set of them.
+        grown: dict[tuple[frozenset[Any], tuple[Any, ...]], frozenset[Any]] = {}
         for k, values in unknown.items():
             if k in self.declared:
                 raise ValueError(
@@ -255,7 +257,13 @@ class SchemaBuilder:
                     f"categories= does not list (it lists {listed(self.declared[k])}). Add it "
                     "there, or make the cell missing."
                 )
-            self._add(k, values)
+            key = self.seen[k], tuple(values)
+            if k in self.from_dtype or key not in grown:
+                self._add(k, values)
+                if len(self.seen[k]) > len(key[0]) and k not in self.too_many:
+                    grown[key] = self.seen[k]
+            else:
+                self.seen[k] = grown[key]
         return None if unknown else rows
 
     def _count(self, k: int, counts: Mapping[Any, float]) -> None:
