@@ -31,7 +31,7 @@ void LatentEngine::log_prob(const Codes& codes, double* out) const {
   if (suits_lookups_ && !codes.any_missing()) return lookups_.get(*this).log_prob(codes, out);
   if (nothing_is_known(codes)) return std::fill(out, out + codes.rows(), 0.0);
   if (RowLanes::suits(shape_, codes)) return RowLanes(shape_, tables_.data()).log_prob(codes, out);
-  if (CircuitScorer::suits(shape_, codes)) return scorer_.get(*this).log_prob(codes, out);
+  if (CircuitQueries::suits(shape_, codes)) return circuits_.get(*this).log_prob(codes, out);
   sweeps_.get(*this).log_prob(codes, out);
 }
 
@@ -39,6 +39,9 @@ void LatentEngine::posteriors(const Codes& codes, std::span<const int> columns, 
   check(codes, columns);
   if (RowLanes::suits(shape_, codes)) {
     return RowLanes(shape_, tables_.data()).posteriors(codes, columns, out);
+  }
+  if (CircuitQueries::suits_posteriors(shape_, codes, columns)) {
+    return circuits_.get(*this).posteriors(codes, columns[0], out);
   }
   sweeps_.get(*this).posteriors(codes, columns, out);
 }
@@ -53,6 +56,7 @@ Codes LatentEngine::complete(const Codes& codes, std::uint64_t seed) const {
   check(codes);
   if (Sampler::suits(codes)) return sampler_.get(*this).sample(codes.rows(), seed);
   if (RowLanes::suits(shape_, codes)) return RowLanes(shape_, tables_.data()).complete(codes, seed);
+  if (CircuitQueries::suits(shape_, codes)) return circuits_.get(*this).complete(codes, seed);
   return sweeps_.get(*this).complete(codes, seed);
 }
 

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <optional>
 
+#include "latent/circuit_queries.hpp"
 #include "latent/lookups.hpp"
 #include "latent/sampler.hpp"
-#include "latent/scorer.hpp"
 #include "latent/sweeps.hpp"
 
 namespace treesketch {
@@ -15,10 +15,10 @@ namespace treesketch {
 //
 // Sweeps answers every query on any rows. Each fast path has a function `suits` that says when it
 // applies, and it is then used instead:
-//   Lookups        log_prob of complete rows, without hidden states
-//   CircuitScorer  log_prob of many rows, with many hidden states
-//   RowLanes       most queries on many rows, with small tables
-//   Sampler        draws with no cell known
+//   Lookups         log_prob of complete rows, without hidden states
+//   RowLanes        most queries on many rows, with small tables
+//   CircuitQueries  log_prob, draws and one binary column, on many rows with many hidden states
+//   Sampler         draws with no cell known
 class LatentEngine {
  public:
   // `tables` are in column order, and each of their rows sums to 1.
@@ -68,7 +68,7 @@ class LatentEngine {
   bool suits_lookups_;
   Lazy<Lookups> lookups_;
   Lazy<Sampler> sampler_;
-  Lazy<CircuitScorer> scorer_;
+  Lazy<CircuitQueries> circuits_;
   Lazy<Sweeps> sweeps_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "common/parallel.hpp"
 
@@ -71,11 +72,8 @@ class Sweeps::Plan {
       if (node.parent < 0) continue;
       NodePlaces& own = places_[node.column];
       const bool parent_needs_it = places_[node.parent].refilled >= 0;
-      if (own.visited && (parent_needs_it || !node.is_last_child)) {
-        own.refilled = reserve(length(node));
-      } else if (parent_needs_it && own.message < 0) {
-        own.message = reserve(parent_length(node));
-      }
+      if (parent_needs_it && own.message < 0) own.message = reserve(parent_length(node));
+      if (own.visited && own.message >= 0) own.refilled = reserve(length(node));
     }
   }
 
@@ -120,6 +118,7 @@ void Sweeps::for_each_batch(const Codes& codes, const Plan& plan, Codes* changed
   }
   std::vector<Buffer<double>> numbers(thread_count());
   std::vector<Buffer<Code>> unpacked(thread_count());
+  std::vector<Buffer<Word>> reached(thread_count());
   const auto sweep_word = [&](Index word, int worker) {
     const Index first = word * kBatchRows, rows = lesser(kBatchRows, codes.rows() - first);
     double* scratch = numbers[worker].reserve(batch_rows * per_row);
@@ -137,6 +136,7 @@ void Sweeps::for_each_batch(const Codes& codes, const Plan& plan, Codes* changed
                                 .first = first + done,
                                 .count = static_cast<int>(lesser(rows_each, rows - done)),
                                 .cells = cells + done,
+                                .reached = reached[worker].reserve(columns + 1),
                                 .numbers = scratch + batch_rows * spare,
                                 .spare = scratch};
       double log_probs[kBatchRows];
@@ -189,13 +189,18 @@ void Sweeps::leave_one_out(const Codes& codes, std::span<const int> columns, dou
 }
 
 Codes Sweeps::complete(const Codes& codes, std::uint64_t seed) const {
+  std::vector<int> columns(codes.columns());
+  std::iota(columns.begin(), columns.end(), 0);
+  Plan plan(shape_, codes);
+  plan.answer(columns);
+  plan.visit_missing(columns);
   Codes completed(codes.sizes(), codes.rows());
   std::vector<Buffer<Index>> slots(thread_count());
   const auto draw = [&](const SweepBatch& batch, const double*, int worker) {
     Index* states = slots[worker].reserve(Index{shape_.slots} * kBatchRows);
     TREESKETCH_KERNEL(draw_down)(batch, seed, states);
   };
-  for_each_batch(codes, Plan(shape_, codes), &completed, draw);
+  for_each_batch(codes, plan, &completed, draw);
   return completed;
 }
 

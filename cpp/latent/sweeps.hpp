@@ -44,6 +44,7 @@ struct SweepBatch {
   Index first;  // the number of the first row
   int count;
   Code* cells;      // cells[column * kBatchRows + row]
+  Word* reached;    // for each column, the rows that ask about a cell in its subtree
   double* numbers;  // the rows' vectors for the place p lie side by side from numbers[p * count]
   double* spare;    // tree.widest + kOverread numbers for each row
 };
@@ -59,7 +60,7 @@ void infer_down(const SweepBatch& batch, Index width, double* out);
 // and the fills before them.
 template <Level>
 void fill_down(const SweepBatch& batch);
-// Draws the missing cells. `slots` holds tree.slots * kBatchRows states.
+// Draws the missing cells of the same. `slots` holds tree.slots * kBatchRows states.
 template <Level>
 void draw_down(const SweepBatch& batch, std::uint64_t seed, Index* slots);
 

@@ -1,4 +1,5 @@
 #include "common/random.hpp"
+#include "latent/pick.hpp"
 #include "latent/sweeps.hpp"
 #include "simd/lanes.hpp"
 #include "simd/products.hpp"
@@ -68,11 +69,13 @@ class Variable {
 
   const NodePlaces places;
   Code* const cells;
+  const Word reached;
 
  private:
   TREESKETCH_INLINE Variable(const SweepBatch& batch, Index column, Index size, Index states)
       : places(batch.places[column]),
         cells(batch.cells + column * kBatchRows),
+        reached(batch.reached[column]),
         batch_(batch),
         size_(size),
         states_(states) {}
@@ -195,17 +198,21 @@ void set_to_ones(int count, const Vectors target) {
   for (Index i = 0; i < count * target.stride; ++i) target.data[i] = 1;
 }
 
-TREESKETCH_INLINE double dot(const double* a, const double* b, Index count) {
-  Index i = 0;
-  double total = 0;
-  if (count >= kLanes) {
-    Doubles sums{};
-    for (; i + kLanes <= count; i += kLanes) sums += load(a + i) * load(b + i);
-    total = simd::sum(sums);
+// The rows that want the node's own distribution, or its cell filled.
+TREESKETCH_INLINE Word rows_asking(const SweepBatch& batch, const LatentNode& node) {
+  const Variable own = Variable::of(batch, node);
+  if (own.places.any_value >= 0) return all_rows(batch);
+  return own.places.answer >= 0 ? rows_holding(own.cells, batch.count, node.size) : 0;
+}
+
+void find_reached_rows(const SweepBatch& batch) {
+  for (int column = 0; column <= batch.tree.count; ++column) batch.reached[column] = 0;
+  for (int i = batch.tree.count - 1; i >= 0; --i) {
+    const LatentNode& node = batch.tree.nodes[i];
+    if (!batch.places[node.column].visited) continue;
+    batch.reached[node.column] |= rows_asking(batch, node);
+    if (node.parent >= 0) batch.reached[node.parent] |= batch.reached[node.column];
   }
-#pragma GCC unroll 1
-  for (; i < count; ++i) total += a[i] * b[i];
-  return total;
 }
 
 // Sends the node's message to its parent, and keeps what the sweep down will need.
@@ -223,31 +230,28 @@ void send_up(const SweepBatch& batch, int position, double* log_probs) {
            batch.transposed, node, position - 1);
   if (any_value)
     absorb_each(all_rows(batch), parent.any_value(), message.for_any_value(), node.is_last_child);
-  if (own.places.later >= 0) copy_each(all_rows(batch), parent.at(own.places.later), belief);
-  if (own.places.message >= 0) copy_each(all_rows(batch), parent.at(own.places.message), message);
+  if (own.places.later >= 0) copy_each(own.reached, parent.at(own.places.later), belief);
+  if (own.places.message >= 0) copy_each(parent.reached, parent.at(own.places.message), message);
   for (int row = 0; row < count; ++row) {
     log_probs[row] += absorb(belief[row], message[row].numbers, node.is_last_child);
   }
 }
 
 // Leaves in the node's spare vectors the probability of each of its states, jointly with all cells
-// outside its subtree. Returns the rows that ask for the node's own distribution.
-Word send_down(const SweepBatch& batch, int position) {
+// outside its subtree.
+void send_down(const SweepBatch& batch, int position) {
   const LatentNode& node = batch.tree.nodes[position];
   const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
   const bool any_value = own.places.any_value >= 0;
-  const Word asking = any_value ? all_rows(batch) : rows_holding(own.cells, batch.count, node.size);
-  const Word rows = node.is_leaf ? asking : all_rows(batch);
   Vectors outside = parent.belief();
   if (node.parent < 0) {
     set_to_ones(batch.count, outside);
   } else if (!node.is_last_child) {
     outside = parent.at(own.places.later);
-    absorb_each(rows, outside, parent.belief());
+    absorb_each(own.reached, outside, parent.belief());
   }
-  multiply(batch, rows, outside, any_value ? own.spare().for_any_value() : own.spare(),
+  multiply(batch, own.reached, outside, any_value ? own.spare().for_any_value() : own.spare(),
            batch.tables, node, position + 1);
-  return own.places.answer >= 0 ? asking : 0;
 }
 
 // The node's distribution, from what is outside its subtree and what is below it.
@@ -275,56 +279,36 @@ void fill_node(const SweepBatch& batch, int position) {
   const LatentNode& node = batch.tree.nodes[position];
   const Variable own = Variable::of(batch, node);
   const Vectors outside = own.spare(), belief = own.belief();
-  for (Word rows = send_down(batch, position); rows != 0; rows &= rows - 1) {
+  send_down(batch, position);
+  for (Word rows = rows_asking(batch, node); rows != 0; rows &= rows - 1) {
     const int row = __builtin_ctzll(rows);
     own.cells[row] = best_value(node, outside[row].numbers, belief[row].numbers);
   }
-  if (!node.is_leaf) copy_each(all_rows(batch), belief, outside);
+  if (!node.is_leaf) copy_each(own.reached, belief, outside);
   if (own.places.refilled >= 0) set_to_ones(batch.count, own.at(own.places.refilled));
 }
 
 // Once a subtree is filled, tells the parent what it now holds.
 void finish_subtree(const SweepBatch& batch, const LatentNode& node) {
   const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
-  if (own.places.refilled < 0 && own.places.message < 0) return;
-  Vectors message = parent.spare();
+  if (own.places.message < 0) return;
+  const Vectors message = parent.at(own.places.message);
   if (own.places.refilled >= 0) {
-    multiply(batch, all_rows(batch), own.at(own.places.refilled), message, batch.transposed, node,
-             -1);
-  } else {
-    message = parent.at(own.places.message);
+    const Vectors resent = parent.spare();
+    multiply(batch, own.reached, own.at(own.places.refilled), resent, batch.transposed, node, -1);
+    copy_each(own.reached, message, resent);
   }
-  if (!node.is_last_child) absorb_each(all_rows(batch), parent.belief(), message);
+  if (!node.is_last_child) absorb_each(parent.reached, parent.belief(), message);
   if (parent.places.refilled >= 0) {
-    absorb_each(all_rows(batch), parent.at(parent.places.refilled), message);
+    absorb_each(parent.reached, parent.at(parent.places.refilled), message);
   }
-}
-
-// The index i < count that `unit`, in [0, 1), picks when each has the weight a[i] * b[i].
-TREESKETCH_INLINE Index pick(const double* a, const double* b, Index count, double unit) {
-  // Whole runs are skipped by their sums, which vectorise.
-  constexpr Index kRun = 16;
-  double remaining = unit * dot(a, b, count);
-  Index i = 0;
-  for (; i + kRun < count; i += kRun) {
-    const double run = dot(a + i, b + i, kRun);
-    if (run > remaining) break;
-    remaining -= run;
-  }
-  const Index end = lesser(i + kRun, count - 1);
-  double passed = 0;
-  for (Index j = i; j < end; ++j) {
-    passed += a[j] * b[j];
-    i += passed <= remaining;
-  }
-  while (i > 0 && a[i] * b[i] == 0) --i;  // Rounding can overshoot the last possible index.
-  return i;
 }
 
 }  // namespace
 
 template <>
 void sweep_up<simd::kLevel>(const SweepBatch& batch, double* log_probs) {
+  find_reached_rows(batch);
   for (int row = 0; row < batch.count; ++row) log_probs[row] = 0;
   for (int i = batch.tree.count - 1; i >= 0; --i) send_up(batch, i, log_probs);
   const Vectors totals = Variable::above(batch, batch.tree.nodes[0]).belief();
@@ -336,18 +320,19 @@ void infer_down<simd::kLevel>(const SweepBatch& batch, Index width, double* out)
   for (int i = 0; i < batch.tree.count; ++i) {
     const LatentNode& node = batch.tree.nodes[i];
     const Variable own = Variable::of(batch, node), parent = Variable::above(batch, node);
-    if (own.places.visited) {
+    if (own.reached != 0) {
       const Vectors outside = own.spare().for_any_value();
       const Vectors below = own.places.any_value >= 0 ? own.any_value() : own.belief();
-      for (Word rows = send_down(batch, i); rows != 0; rows &= rows - 1) {
+      send_down(batch, i);
+      for (Word rows = rows_asking(batch, node); rows != 0; rows &= rows - 1) {
         const int row = __builtin_ctzll(rows);
         write_distribution(node, outside[row].numbers, below[row].numbers,
                            out + row * width + own.places.answer);
       }
-      if (!node.is_leaf) copy_each(all_rows(batch), own.belief(), own.spare());
+      if (!node.is_leaf) copy_each(own.reached, own.belief(), own.spare());
     }
     if (own.places.message >= 0) {
-      absorb_each(all_rows(batch), parent.belief(), parent.at(own.places.message));
+      absorb_each(parent.reached, parent.belief(), parent.at(own.places.message));
     }
   }
 }
@@ -361,7 +346,7 @@ void fill_down<simd::kLevel>(const SweepBatch& batch) {
          j = batch.position[nodes[j].parent]) {
       finish_subtree(batch, nodes[j]);
     }
-    if (batch.places[nodes[i].column].visited) fill_node(batch, i);
+    if (batch.reached[nodes[i].column] != 0) fill_node(batch, i);
   }
 }
 
@@ -375,7 +360,8 @@ void draw_down<simd::kLevel>(const SweepBatch& batch, std::uint64_t seed, Index*
     const std::uint64_t key = random_bits<Word>(seed, node.column);
     const Index* above = slots + Index{node.parent_slot()} * kBatchRows;
     Index* states = slots + Index{node.slot} * kBatchRows;
-    for (int row = 0; row < batch.count; ++row) {
+    for (Word rows = own.reached; rows != 0; rows &= rows - 1) {
+      const int row = __builtin_ctzll(rows);
       const Allowed below = belief[row];
       Index state = below.first;
       if (below.count > 1) {

@@ -92,3 +92,19 @@ def test_a_cell_that_thousands_of_neighbours_contradict_does_not_underflow(state
     np.testing.assert_allclose(model.posteriors(rows)[1], [[0.9, 0.1]] * 20)
     left_out = model._leave_one_out(encoded(model, rows), np.array([0, 2]))
     np.testing.assert_allclose(left_out, [[0, 1, 0.9, 0.1]] * 20, atol=1e-12)
+
+
+def test_many_rows_at_once_give_what_a_few_do(model, level):
+    """Many rows take a fast path, and a few take the general engine."""
+    rng, sizes = np.random.default_rng(5), model._schema.sizes
+    rows = np.concatenate([random_rows(rng, sizes, 8, 0.4), model.sample(1100, seed=rng)])
+    rows[8:][rng.random((1100, len(sizes))) < 0.3] = np.nan
+    for k in range(len(sizes)):
+        many, few = (model._posteriors(encoded(model, r), np.array([k])) for r in (rows, rows[:15]))
+        np.testing.assert_allclose(many[:15], few, atol=1e-12)
+    many, few = (
+        model._complete(encoded(model, r), 6).codes.unpack() for r in (rows[8:], rows[8:23])
+    )
+    np.testing.assert_array_equal(many[:, :15], few)
+    np.testing.assert_array_equal(np.where(np.isnan(rows[8:]), np.nan, many.T), rows[8:])
+    assert np.isfinite(model.log_prob(many.T)).all()
