@@ -1,4 +1,4 @@
-"""How fast tables become codes, and codes become tables.
+"""How fast tables become codes and codes become tables, and how well a rule between dates holds.
 
 python bench/number_columns.py [--rows N]
 """
@@ -85,6 +85,17 @@ def samples(rows: int) -> None:
         print(name, *(f"{1e3 * each:.1f} ms" for each in times), sep=" | ")
 
 
+def rules() -> None:
+    """How often samples break end >= start, for stays that start over three years."""
+    rng = np.random.default_rng(0)
+    print("\nmean stay | samples with end < start\n---|--:")
+    for days in (7, 30, 180):
+        start = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(1095, size=10_000), "D")
+        end = start + pd.to_timedelta(rng.exponential(days, 10_000).round(), "D")
+        drawn = ts.fit(pd.DataFrame({"start": start, "end": end})).sample(50_000, seed=0)
+        print(f"{days} days | {(drawn.end < drawn.start).mean():.0%}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -92,3 +103,4 @@ if __name__ == "__main__":
     reals_to_codes(count)
     one_row()
     samples(count // 10)
+    rules()

@@ -60,6 +60,7 @@ POLARS = {
     "Float32": pl.Series(AMOUNTS / 10, dtype=pl.Float32),
     "Boolean": pl.Series(AMOUNTS > 50),
     "Decimal": pl.Series(CENTS, dtype=pl.Decimal(6, 3)),
+    "long Decimal": pl.Series([10**25 + cents for cents in CENTS], dtype=pl.Decimal(30, 2)),
     "Date": pl.Series(DAYS),
     "Time": pl.Series(TIMES),
     "zoned days": pl.Series(DAYS).cast(pl.Datetime("ms")).dt.replace_time_zone("Europe/Paris"),
@@ -74,6 +75,7 @@ ARROW = {
     "float": pa.array(AMOUNTS / 10, pa.float32()),
     "bool": pa.array(AMOUNTS > 50),
     "decimal": pa.array(CENTS, pa.decimal128(3, 2)),
+    "long decimal": pa.array([10**25 + cents for cents in CENTS], pa.decimal128(30, 2)),
     "date32": pa.array(DAYS),
     "date64": pa.array(DAYS).cast(pa.date64()),
     "time32": pa.array(TIMES, pa.time32("s")),
@@ -249,6 +251,13 @@ def test_a_date_may_be_given_in_any_form():
         model.log_prob({"x": "soon"})
     with pytest.raises(ValueError, match="not a date without a time zone"):
         ts.fit_graphical(pd.DataFrame({"x": DAYS})).log_prob(pd.DataFrame({"x": PARIS}))
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_column_of_nothing_is_filled_in_the_fitted_dtype(kind):
+    frame = pd.DataFrame({"x": PARIS, "group": GROUP})
+    filled = ts.fit_graphical(kind(frame)).impute(kind(frame.assign(x=None)))
+    assert pa.table(filled).schema.types == pa.table(frame).schema.types
 
 
 def test_a_record_batch_is_matched_by_name():

@@ -11,7 +11,7 @@ import numpy as np
 from treesketch._util.ragged import Floats
 from treesketch.table.dtypes import is_ordered
 from treesketch.table.encoding import wrong_kind_error
-from treesketch.table.intervals import between
+from treesketch.table.intervals import between, is_condition
 from treesketch.table.labels import Column, is_missing, listed, plain
 from treesketch.table.numbers import Numbers
 from treesketch.table.units import PLAIN, WrongKindError
@@ -60,7 +60,11 @@ def read_condition(schema: Schema, k: int, conditions: Sequence[Any]) -> Conditi
 
 def _terms(column: Column, condition: Any, *, has_hole: bool) -> list[Any]:
     """The values and ranges of which one must hold."""
-    terms = list(condition) if isinstance(condition, set | frozenset | list) else [condition]
+    terms = (
+        list(condition)
+        if is_condition(condition) and not isinstance(condition, between)
+        else [condition]
+    )
     if not terms:
         raise ValueError(f"the condition on column {column!r} is empty; list at least one value.")
     for term in terms:

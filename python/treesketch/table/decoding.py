@@ -63,6 +63,8 @@ class Decoder:
                 if k not in source.absent and (holes := source.part(k).holes()).any():
                     part = source.part(k).filled(holes, self._part(k, holes))
                     dtype = source.dtypes[k]
+                    if holes.all() and not source.part(k).declared and not part.in_dtype(dtype):
+                        dtype = self._fitted_dtype(k, source)
                     columns[source.columns[k]] = library.column(_with_bools(part, dtype), dtype)
             return library.replace(frame[1], columns)
         holes = self._schema.holes(source)
@@ -77,6 +79,10 @@ class Decoder:
         array = self._array(original.dtype)
         np.copyto(array, original, casting="unsafe", where=~holes.T)
         return array[0] if np.ndim(data) == 1 else array
+
+    def _fitted_dtype(self, k: int, source: Source) -> str:
+        """For a column with no known cell, whose own dtype is often a placeholder."""
+        return (self._schema if self._schema.kind == source.kind else source).dtypes[k]
 
     def _is_plain_labels(self, k: int) -> bool:
         numbers = self._schema.numbers[k]

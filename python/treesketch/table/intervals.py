@@ -37,4 +37,4 @@ def _shown(end: Any) -> str:
 
 def is_condition(value: Any) -> bool:
     """Whether this stands for any number of values, and not for one."""
-    return isinstance(value, between | set | frozenset | list)
+    return isinstance(value, between | set | frozenset | list | range)

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import numbers
+import sys
 import zoneinfo
 from collections.abc import Iterable
 from decimal import Decimal
@@ -25,6 +26,7 @@ NANOSECONDS = {
     "us": 10**3,
     "ns": 1,
 }
+_LARGEST_FLOAT = Fraction(sys.float_info.max)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECOND = dt.timedelta(microseconds=1)
 # Kinds of one family convert to each other.
@@ -114,7 +116,8 @@ class Unit(NamedTuple):
                 raise WrongKindError(given)
             # By its text, so that the float 0.1 is a tenth.
             number = value if isinstance(value, int | Decimal) else str(value)
-            return Fraction(number) / self.tick - self.offset
+            ticks = Fraction(number) / self.tick - self.offset
+            return max(-_LARGEST_FLOAT, min(ticks, _LARGEST_FLOAT))
         is_aware = getattr(value, "tzinfo", None) is not None
         if is_aware and self.zone is None:
             raise WrongKindError(given)

@@ -1,5 +1,6 @@
 """Arrow tables, and the Arrow columns of pandas frames."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from treesketch.table.dtypes import CATEGORY, ORDERED, time_unit
 from treesketch.table.frames.library import typed_labels, without_missing_labels
 from treesketch.table.labels import Column
 from treesketch.table.parts import Part, from_array, from_masked, from_objects
-from treesketch.table.units import HOLE
+from treesketch.table.units import HOLE, Unit
 
 # Arrow has few kernels for views, so they are handled as these types.
 _VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
@@ -86,6 +87,10 @@ def _read_plain(array: Any) -> Part:
             return from_array(array.to_numpy(zero_copy_only=False))[0]
         values = array.fill_null(pa.scalar(0).cast(kind)).to_numpy(zero_copy_only=False)
         return from_masked(values, array.is_null().to_numpy(zero_copy_only=False))[0]
+    if pa.types.is_decimal128(kind):
+        with contextlib.suppress(pa.ArrowInvalid):  # Too many digits for an int64.
+            ticks = array.view(pa.decimal128(kind.precision, 0)).cast("int64").fill_null(HOLE)
+            return Part(ticks.to_numpy(), unit=Unit("decimal", digits=kind.scale))
     if str(kind) in _VIEWS:
         array = array.cast(_VIEWS[str(kind)])
     try:

@@ -12,7 +12,7 @@ from treesketch.table.dtypes import time_unit
 from treesketch.table.frames.library import typed_labels, without_missing_labels
 from treesketch.table.labels import Column
 from treesketch.table.parts import Part, from_array, from_masked, from_objects
-from treesketch.table.units import HOLE
+from treesketch.table.units import HOLE, Unit
 
 _OLDEST_VERSION = (1, 20)
 # Polars cuts these to microseconds.
@@ -49,6 +49,11 @@ class Polars:
                 return from_array(series.to_numpy())[0]
             values = series.fill_null(strategy="zero").to_numpy()
             return from_masked(values, series.is_null().to_numpy())[0]
+        if dtype.is_decimal():
+            ticks = series.to_physical().cast(pl.Int64, strict=False)
+            if ticks.null_count() == series.null_count():
+                unit = Unit("decimal", digits=dtype.scale)
+                return Part(ticks.fill_null(HOLE).to_numpy(), unit=unit)
         if dtype not in (pl.String, pl.Categorical):
             return from_objects(series.to_list())
         found = series.unique().drop_nulls()
