@@ -16,7 +16,7 @@ double whiten(const double* covariance, int dimension, double* whitener);
 
 // A Gaussian step, given one row's cells and given that its missing cells lie in their ranges.
 //
-// One range has a closed form. With several, all but the last are cut into slices of equal mass,
+// One range has a closed form. With several, all but the last are cut into slices,
 // and within each combination of slices the rest is taken to be normal, with the exact moments.
 class ConditionedGaussian {
  public:

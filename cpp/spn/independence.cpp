@@ -14,7 +14,7 @@ namespace {
 using Column = Slice::Column;
 
 // Dependence that no pair of columns shows is looked for on at most this many rows.
-constexpr Index kInteractionRows = 8192;
+constexpr Index kInteractionRows = 4096;
 
 // Like Tester::excess, for a table of counts that may be mostly empty. The chi-squared distribution
 // does not hold there, so G is compared with that of the same cells shuffled.

@@ -28,8 +28,9 @@ constexpr Index kMaxGaussianSize = 64;
 constexpr Index kMaxWideParameters = Index{1} << 23;
 // In a wider table rows hardly repeat, so a test of all columns at once would find nothing.
 constexpr Index kMaxInteractingColumns = 20;
-// That test is slow, so it is kept to slices with at least this share of the rows.
-constexpr double kInteractionShare = 1.0 / 16;
+// That test is slow, so it is kept to slices with this share of the rows, and to the parts of
+// slices in which it found something.
+constexpr double kInteractionShare = 0.25;
 
 // Some rows and columns that await modelling.
 struct Task {
@@ -39,6 +40,7 @@ struct Task {
   // Separators are looked for at the top, and for as long as they are found.
   enum class Origin : std::uint8_t { table, inliers, separator, clustering } origin;
   bool may_split_wide = true;
+  bool follows_interaction = false;
 
   Index wide_categories() const {
     Index total = 0;
@@ -128,13 +130,17 @@ class Learner {
     const Slice& slice = task.slice;
     block.mass = static_cast<double>(slice.rows());
     if (task.origin == Task::Origin::table && split_off_outliers(task, block, parts)) return;
-    const Ragged<int> groups = independent_groups(task);
+    const bool separated = task.origin == Task::Origin::separator;
+    const double evidence = separated ? strict_evidence(slice) : lenient_evidence(slice);
+    Ragged<int> groups = dependent_groups(slice, logs_, evidence, !task.may_split_wide);
+    const bool interacts = merge_interacting(task, groups);
     for (Index g = 0; g < groups.size(); ++g) {
       const bool lone_category =
           groups.length(g) == 1 && slice.columns()[groups[g][0]].size != kReal;
       if (!lone_category && slice.rows() >= options_.min_rows) {
         const std::uint64_t seed = random_bits(task.seed, static_cast<std::uint64_t>(g));
         std::vector<Task> own = split(slice.with_columns(groups[g]), task.origin, seed);
+        for (Task& part : own) part.follows_interaction = interacts;
         if (!own.empty()) {
           block.mixture_sizes.push_back(std::ssize(own));
           std::ranges::move(own, std::back_inserter(parts));
@@ -160,17 +166,18 @@ class Learner {
     return true;
   }
 
-  Ragged<int> independent_groups(const Task& task) const {
+  // Joins the groups that only look independent in pairs, and tells whether there were any.
+  bool merge_interacting(const Task& task, Ragged<int>& groups) const {
     const Slice& slice = task.slice;
-    const bool separated = task.origin == Task::Origin::separator;
-    const double evidence = separated ? strict_evidence(slice) : lenient_evidence(slice);
-    Ragged<int> groups = dependent_groups(slice, logs_, evidence, !task.may_split_wide);
+    const bool is_large = static_cast<double>(slice.rows()) >= interaction_rows_;
     if (groups.size() < 2 || slice.columns().size() < 3 || !task.may_split_wide ||
-        static_cast<double>(slice.rows()) < interaction_rows_) {
-      return groups;
+        !(is_large || task.follows_interaction)) {
+      return false;
     }
     const std::vector<int> interacting = interacting_groups(slice, groups, logs_);
-    return interacting.size() < 2 ? groups : with_merged(groups, interacting);
+    if (interacting.size() < 2) return false;
+    groups = with_merged(groups, interacting);
+    return true;
   }
 
   static Ragged<double> zero_distributions(const Slice& slice) {

@@ -84,7 +84,7 @@ def test_a_chain_with_half_its_cells_hidden(rng, monkeypatch, large):
 
 
 @pytest.mark.parametrize(
-    ("coins", "bystanders", "size"), [(2, 0, 2), (2, 8, 2), (4, 0, 2), (2, 1, 5)]
+    ("coins", "bystanders", "size"), [(2, 0, 2), (2, 8, 2), (5, 0, 2), (2, 1, 5)]
 )
 def test_a_dependence_that_no_pair_shows(rng, coins, bystanders, size):
     free = rng.integers(size, size=(2000, coins + bystanders))

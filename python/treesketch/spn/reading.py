@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,8 @@ from treesketch.table.source import as_matrix
 _MOST_ARRAY_LABELS = 64
 # Finer cells than these gain little and enlarge every leaf. A plain table has at most the second.
 _CELLS, _PLAIN_CELLS = 64, 32
-_SPIKE_SHARE = 0.01
-# As a share of the column's range. A normal column this far from zero is about 4.5 deviations off.
-_CLEARANCE = 0.12
+# A value is frequent with this share and this many rows, and an extreme is a bound with this many.
+_SPIKE_SHARE, _SPIKE_ROWS, _BOUND_ROWS = 0.01, 12, 5
 
 
 @contextmanager
@@ -141,16 +141,25 @@ def _many_valued(schema: Schema, categories: Categories) -> list[int]:
 
 
 def _suits_gaussians(numbers: Numbers) -> bool:
-    """Whether a column has fractions and no frequent value or bound that a Gaussian would cross."""
+    """Whether a column has fractions, no frequent value, and no bound that a Gaussian would cross."""
+    if numbers.unit.kind != "number" or numbers.is_whole:
+        return False
+    rows = numbers.masses.sum()
+    spikes = np.where(numbers.starts == numbers.ends, numbers.masses, 0)
+    if (
+        spikes.max() >= max(_SPIKE_SHARE * rows, _SPIKE_ROWS)
+        or spikes[[0, -1]].max() >= _BOUND_ROWS
+    ):
+        return False
     low, high = numbers.bounds
-    clearance = max(low, -high)  # From zero, which bounds a column that keeps to one side of it.
-    spikes = numbers.masses[numbers.starts == numbers.ends]
-    return (
-        numbers.unit.kind == "number"
-        and not numbers.is_whole
-        and spikes.max(initial=0) < _SPIKE_SHARE * numbers.masses.sum()
-        and all(tail.weight > 0 for tail in numbers.tails)
-        and not 0 <= clearance < _CLEARANCE * (high - low)
+    if low < 0 < high:
+        return True
+    # Zero is a bound. A normal with the column's quartiles should put under one row beyond it.
+    first, median, third = (
+        numbers.quantile(numbers.cell_masses[None], q)[0] for q in (0.25, 0.5, 0.75)
+    )
+    return bool(
+        third > first and rows * NormalDist(abs(median), (third - first) / 1.349).cdf(0) < 1
     )
 
 
