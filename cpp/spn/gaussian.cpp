@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "common/matrix.hpp"
+#include "spn/gaussian_kernels.hpp"
 
 namespace treesketch::spn {
 namespace {
@@ -91,7 +92,7 @@ void ConditionedGaussian::update() {
 }
 
 // The hidden coordinates' mean is the one that makes the whitened row shortest. That is a least
-// squares problem, solved by Gram-Schmidt at a cost of d² + dm² for m of d coordinates hidden.
+// squares problem, which costs d² + dm² for m of d coordinates hidden.
 void ConditionedGaussian::condition() {
   const Index dimension = std::ssize(cells_);
   hidden_.clear();
@@ -108,37 +109,24 @@ void ConditionedGaussian::condition() {
     whole_.log_weight = 0;
     return;
   }
-  scratch_.assign((count + 2) * dimension + count * count, 0);
-  MatrixView basis(scratch_.data(), count + 2, dimension);
-  MatrixView inverse(scratch_.data() + basis.size(), count, count);  // of the triangular factor
-  const ConstMatrixView whitener(whitener_, dimension, dimension);
-  auto offsets = basis.row(count + 1);
-  auto residual = basis.row(count);
-  for (Index i = 0; i < dimension; ++i) {
+  const Index stride = round_up(dimension, kCoordinatePadding);
+  if (padded_whitener_.empty()) {
+    padded_whitener_.resize(stride * stride);
+    MatrixView(padded_whitener_.data(), stride, stride).topLeftCorner(dimension, dimension) =
+        ConstMatrixView(whitener_, dimension, dimension).transpose();
+  }
+  scratch_.assign((count + 2) * stride + count * count, 0);
+  double* offsets = scratch_.data() + (count + 1) * stride;
+  for (Index i = 0; i < dimension; ++i)
     offsets[i] = std::isnan(cells_[i]) ? 0 : cells_[i] - mean_[i];
-    residual[i] = whitener.row(i).head(i + 1).dot(offsets.head(i + 1));
-  }
-  Eigen::Map<Vector> shift(whole_.mean.data(), count);
-  double log_weight = log_peak_ + static_cast<double>(count) * kLogRootTwoPi;
-  for (Index h = 0; h < count; ++h) {
-    basis.row(h) = whitener.col(hidden_[h]).transpose();
-    inverse(h, h) = 1;
-    for (Index j = 0; j < h; ++j) {
-      const double overlap = basis.row(j).dot(basis.row(h));
-      basis.row(h) -= overlap * basis.row(j);
-      inverse.row(h) -= overlap * inverse.row(j);
-    }
-    const double length = basis.row(h).norm();
-    basis.row(h) /= length;
-    inverse.row(h) /= length;
-    log_weight -= std::log(length);
-    const double along = basis.row(h).dot(residual);
-    residual -= along * basis.row(h);
-    shift -= along * inverse.row(h).transpose();
-  }
+  MatrixView inverse(offsets + stride, count, count);
+  const double squared_length = TREESKETCH_KERNEL(solve_least_squares)(
+      {stride, padded_whitener_.data(), offsets, hidden_.data(), count, scratch_.data()},
+      whole_.mean.data(), inverse.data());
   whole_.covariance.resize(count * count);
   MatrixView(whole_.covariance.data(), count, count) = inverse.transpose().lazyProduct(inverse);
-  log_weight -= 0.5 * residual.squaredNorm();
+  double log_weight = log_peak_ - 0.5 * squared_length;
+  for (Index h = 0; h < count; ++h) log_weight += kLogRootTwoPi + std::log(inverse(h, h));
   whole_.log_weight = in_range && !std::isnan(log_weight) ? log_weight : -kInfinity;
 }
 

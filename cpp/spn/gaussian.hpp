@@ -75,7 +75,7 @@ class ConditionedGaussian {
   std::span<const Interval> ranges_;
   bool has_range_ = false;
 
-  std::vector<double> cells_, next_cells_, scratch_;
+  std::vector<double> cells_, next_cells_, padded_whitener_, scratch_;
   std::vector<int> hidden_, confined_;
   Piece whole_;  // its weight is the density of the observed cells
   std::vector<Piece> pieces_;

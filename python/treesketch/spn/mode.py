@@ -28,8 +28,8 @@ def search_mode(model: Distribution, circuit: _core.CompiledSpn, row: Rows) -> R
         codes = every.codes.unpack()
         codes[labels] = np.indices(sizes[labels].tolist()).reshape(len(labels), every.size)
         starts = Rows.joined([starts, with_codes(every, codes)])
-    codes, reals = circuit.complete(starts.codes, reals_of(starts), 0, True)
-    ends = Rows(codes, reals=reals)
+    ends_codes, reals = circuit.complete(starts.codes, reals_of(starts), 0, True)
+    ends = Rows(ends_codes, reals=reals)
     best = np.unique(-model._log_prob(ends), return_index=True)[1][:_CLIMBS]
     holes = np.flatnonzero(np.isnan(reals_of(row)[:, 0]))
     peaks = [_climb(model, ends.take(best[[i]]), labels, holes) for i in range(len(best))]

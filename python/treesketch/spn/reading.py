@@ -141,7 +141,7 @@ def _many_valued(schema: Schema, categories: Categories) -> list[int]:
 
 
 def _suits_gaussians(numbers: Numbers) -> bool:
-    """Whether a column has fractions, no frequent value, and no bound that a Gaussian would cross."""
+    """Whether a column has fractions, no frequent value, and no bound within reach."""
     if numbers.unit.kind != "number" or numbers.is_whole:
         return False
     rows = numbers.masses.sum()

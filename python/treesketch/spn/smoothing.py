@@ -106,7 +106,8 @@ def _along_order(counts: Floats, priors: Floats, ordered: int) -> Floats:
         kernel = np.exp(-0.5 * ((cells[:, None] - cells) / 2 ** (step / 2)) ** 2)
         smooth[steps == step, :ordered] = (own[steps == step] / (kernel @ column)) @ kernel * column
     smooth += _PARENT_ROWS * priors
-    return smooth / smooth.sum(axis=1, keepdims=True)
+    smooth /= smooth.sum(axis=1, keepdims=True)
+    return smooth
 
 
 def _estimated_rows(network: Network, is_wide: Array, counts: Floats, priors: Floats) -> Floats:
