@@ -141,8 +141,8 @@ std::vector<int> ConditionedGaussian::confined(int except) const {
   for (int i = 0; i < std::ssize(hidden_); ++i) {
     if (i != except && range_of(i).is_bounded()) order.push_back(i);
   }
-  std::ranges::stable_sort(order, {},
-                           [&](int i) { return whole_.marginal(i).log_mass(range_of(i)); });
+  std::ranges::sort(order, {},
+                    [&](int i) { return std::pair(whole_.marginal(i).log_mass(range_of(i)), i); });
   return order;
 }
 

@@ -73,7 +73,7 @@ void ration_wide_splits(std::vector<Task>& tasks, Index spare) {
     spare -= categories;
     if (categories > 0) by_rows.push_back(&task);
   }
-  std::ranges::stable_sort(by_rows, std::greater(), [](Task* task) { return task->slice.rows(); });
+  std::ranges::sort(by_rows, {}, [](Task* task) { return std::pair(-task->slice.rows(), task); });
   for (Task* task : by_rows) {
     spare -= task->wide_categories();
     task->may_split_wide = spare >= 0;
