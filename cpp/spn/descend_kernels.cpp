@@ -38,7 +38,7 @@ TREESKETCH_INLINE double total(const Column& column, Word rows = ~Word{0}) {
   for (int v = 0; v < kVectors; ++v) {
     totals[v % 2] = simd::add_where(rows >> v * kLanes, totals[v % 2], column[v]);
   }
-  return simd::fold(totals[0] + totals[1]);
+  return simd::sum(totals[0] + totals[1]);
 }
 
 void add_gaussian_moments(const Program& program, const Step& step, const Batch& batch,
