@@ -257,7 +257,7 @@ def test_a_date_may_be_given_in_any_form():
 def test_a_column_of_nothing_is_filled_in_the_fitted_dtype(kind):
     frame = pd.DataFrame({"x": PARIS, "group": GROUP})
     filled = ts.fit_graphical(kind(frame)).impute(kind(frame.assign(x=None)))
-    assert pa.table(filled).schema.types == pa.table(frame).schema.types
+    assert pa.table(filled).schema.types == pa.table(kind(frame)).schema.types
 
 
 def test_a_record_batch_is_matched_by_name():

@@ -121,6 +121,9 @@ def test_an_empty_column_is_kept_as_always_missing(fit, tmp_path):
 def test_constant_and_empty_columns_do_not_borrow_labels():
     constants = pd.DataFrame({"a": "x", "b": "y", "bill": TABLE.bill})
     assert read_dataset(constants).schema.labels[:2] == (("x",), ("y",))
+    visits = pd.DataFrame({"a": ["c"], "b": [162]})
+    assert read_dataset(visits).schema.labels == read_dataset(visits.to_numpy()).schema.labels
+    assert read_dataset(visits).schema.labels == (("c",), (162,))
     votes = pd.DataFrame({"a": ["y", "n"], "b": np.nan})
     assert read_dataset(votes).schema.labels == (("n", "y"), (None,))
 

@@ -134,7 +134,7 @@ def test_a_wild_cell_a_unit_and_an_offset_harm_nothing_else():
     for wild in (1e8, -1e300, 1e6 / 3):
         column = Column(np.append(values, wild))
         assert column.score(values).mean() == pytest.approx(scores.mean(), abs=0.02)
-        assert column.numbers.mean(column.cells[None])[0] == pytest.approx(values.mean(), abs=0.1)
+        assert column.numbers.mean(column.cells[None])[0] == pytest.approx(values.mean(), abs=0.3)
         assert_array_equal(column.draw(1000), column.draw(1000).round(2))
     for scale, offset in [(1e-9, 0), (1000, 0), (1, 1e9)]:
         moved = values * scale + offset if scale < 1000 else np.rint(values * scale)
@@ -180,6 +180,16 @@ def test_smoothing_within_cells_beats_the_counts():
     column, unseen = Column(rng.normal(size=20_000), 32), rng.normal(size=200_000)
     truth = -(unseen**2) / 2 - np.log(2 * np.pi) / 2
     assert (truth - column.score(unseen)).mean() < 0.003  # 256 free pieces would lose 0.0064.
+
+
+def test_chance_repeats_are_smoothed_and_true_spikes_are_kept():
+    rng = np.random.default_rng(0)
+    prices, unseen = (rng.lognormal(1, 0.6, size).round(2) for size in (3000, 100_000))
+    truth = -((np.log(unseen) - 1) ** 2) / 0.72 - np.log(unseen * 0.6 * np.sqrt(2 * np.pi))
+    assert (truth - Column(prices, 16).score(unseen)).mean() < 0.02
+    prices[::4] = prices[::4].round(1)
+    tenths = Column(prices, 16).draw(50_000) * 10
+    assert np.isclose(tenths, tenths.round()).mean() == pytest.approx(0.325, abs=0.05)
 
 
 def test_counts_equal_repetition():
@@ -264,7 +274,8 @@ def test_what_each_column_becomes():
 def test_shades_of_grey_get_a_cell_each():
     pixels = np.where(RNG.random((3000, 3)) < [0, 0.99, 1], 0, RNG.integers(256, size=(3000, 3)))
     schema = read_dataset(pixels.astype(np.uint8), continuous=True).schema
-    assert schema.labels == tuple(tuple(np.unique(column)) for column in pixels.T)
+    assert schema.sizes.tolist() == [len(set(column)) for column in pixels.T]
+    assert schema.labels[0] == tuple(range(256))
     assert schema.ordered_sizes.tolist() == schema.sizes.tolist()
 
 

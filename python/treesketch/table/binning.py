@@ -22,6 +22,10 @@ _FEWEST_CELL_ROWS = 8
 _RECURRING_ROWS, _RECURRING_SINGLES = 3, 0.2
 # Where they do not, a value is kept as it is only if it has this many rows, and this share.
 _FREQUENT_ROWS, _FREQUENT_SHARE = 5, 1 / 2048
+# On a grid, values also repeat by chance. A count this large is precise whatever its cause. Lesser
+# ones must stand out from this many neighbours on each side, with this false discovery rate.
+_PRECISE_ROWS, _NEIGHBOURS, _FALSE_SPIKES = 48, 12, 0.25
+_LOG_FACTORIALS = np.append(0, np.cumsum(np.log(np.arange(1, _PRECISE_ROWS))))
 # A rare extreme is wild if it lies this many times the range of the other values beyond them.
 _WILD_DISTANCE = 10
 # A spacing this many times its neighbours' is a gap in the distribution, and not chance.
@@ -195,16 +199,58 @@ def _wild_count(tally: Tally) -> int:
     return int(ranks[is_rare & (gaps / _WILD_DISTANCE > ranges)].max(initial=0))
 
 
+def _is_short(tally: Tally) -> bool:
+    """Whether values recur on a grid so short that each can have a cell, as shades of grey do."""
+    values = tally.values
+    return bool(
+        values.dtype.kind != "f" and tally.recurs and distance(values[-1], values[0]) < MOST_CELLS
+    )
+
+
 def _frequent(tally: Tally) -> Array:
     """Which values keep a mass of their own. The others are spread over their surroundings."""
     values, _, rows = tally
-    # On a short grid, such as shades of grey, no value is so rare as to single out its row.
-    is_short = values.dtype.kind != "f" and distance(values[-1], values[0]) < MOST_CELLS
-    if len(values) == 1 or (tally.recurs and is_short):
-        return np.ones(len(values), bool)
-    if tally.recurs and len(values) <= MAX_CATEGORIES and (rows > 1).mean() > 0.5:
-        return np.asarray(rows > 1)
-    return np.asarray(rows >= max(_FREQUENT_ROWS, _FREQUENT_SHARE * rows.sum()))
+    if len(values) == 1:
+        return np.ones(1, bool)
+    mostly_repeats = tally.recurs and len(values) <= MAX_CATEGORIES and (rows > 1).mean() > 0.5
+    is_common = rows >= (2 if mostly_repeats else max(_FREQUENT_ROWS, _FREQUENT_SHARE * rows.sum()))
+    if values.dtype.kind == "f" or not is_common.any():
+        return np.asarray(is_common)
+    is_kept = rows >= _PRECISE_ROWS
+    # Chance leaves no position empty between two values this common.
+    around_gap = (values[1:] - 1 > values[:-1]) & (
+        np.minimum(rows[1:], rows[:-1]) >= _FEWEST_CELL_ROWS
+    )
+    is_kept[1:] |= around_gap
+    is_kept[:-1] |= around_gap
+    for _ in range(4):  # With the spikes out of the background, lesser ones show.
+        tested = np.flatnonzero(is_common & ~is_kept)
+        chances = _chance_of_repeats(tally, is_kept, tested)
+        ranked = np.sort(chances)
+        # Benjamini and Hochberg's rule.
+        passes = ranked <= _FALSE_SPIKES * np.arange(1, len(ranked) + 1) / max((~is_kept).sum(), 1)
+        if not passes.any():
+            break
+        is_kept[tested[chances <= ranked[passes][-1]]] = True
+    return np.asarray(is_kept & is_common)
+
+
+def _chance_of_repeats(tally: Tally, is_kept: Array, tested: Ints) -> Floats:
+    """The chance of so many rows, were each value as likely as the spread ones around it."""
+    values, _, rows = tally
+    first, last = (
+        np.maximum(tested - _NEIGHBOURS, 0),
+        np.minimum(tested + _NEIGHBOURS, len(values) - 1),
+    )
+    spread, kept = (np.append(0, np.cumsum(each)) for each in (rows * ~is_kept, is_kept))
+    own = rows[tested]
+    others = spread[last + 1] - spread[first] - own
+    positions = distance(values[last], values[first]) - (kept[last + 1] - kept[first])
+    # One standard error is added, as the rate is itself an estimate.
+    rate = np.minimum((others + np.sqrt(others + 1)) / np.maximum(positions, 1), own)
+    # Poisson's upper tail, bounded by a geometric series, given that the value was seen at all.
+    exactly = np.exp(own * np.log(rate) - rate - _LOG_FACTORIALS[own.astype(int)])
+    return np.asarray(exactly / (1 - rate / (own + 1)) / -np.expm1(-rate))
 
 
 def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
@@ -229,7 +275,10 @@ def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
         # No cell may end up with too few rows.
         stretch = np.minimum(stretch, max(masses.sum() / MOST_CELLS / _FEWEST_CELL_ROWS, 1))
         masses = masses * np.repeat(stretch, np.diff(firsts, append=count))
-    cuts = equal_mass_cuts(masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
+    if _is_short(tally):
+        cuts: Ints = np.arange(1, count)
+    else:
+        cuts = equal_mass_cuts(masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
     cell_starts = boundaries(cuts)
     # The density changes fastest in the two end cells, so their pieces halve towards the extremes.
     ranks = 3 * 2 ** np.arange(12)

@@ -215,9 +215,12 @@ class SchemaBuilder:
         found = {pair for k, pair in enumerate(pairs) if k not in fixed} if fixed else set(pairs)
         everywhere = frozenset().union(*(seen for seen, _ in found))
         binary = binary_rule and len(everywhere) == 2 and not self.skipped
-        fills_empty = self.layout.kind == "numpy"
+        is_array = self.layout.kind == "numpy"
+        if binary and not any(len(seen) == 2 for seen, _ in found):
+            # Constant columns alone: those of a frame, or of two kinds, are unrelated.
+            binary = is_array and len({isinstance(label, str) for label in everywhere}) == 1
         typed = {
-            (seen, dtype): _in_type(everywhere if binary and (seen or fills_empty) else seen, dtype)
+            (seen, dtype): _in_type(everywhere if binary and (seen or is_array) else seen, dtype)
             for seen, dtype in found
         }
         return [fixed[k] if k in fixed else typed[pair] for k, pair in enumerate(pairs)]
