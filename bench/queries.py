@@ -19,7 +19,7 @@ from treesketch._util.ragged import Array
 from treesketch._util.runtime import using_threads
 
 STATES = 64
-ROWS = 2048
+ROWS = 4096
 
 
 def chain(width: int) -> ts.LatentTree:
@@ -32,10 +32,11 @@ def chain(width: int) -> ts.LatentTree:
 def cases(folder: Path) -> Iterator[tuple[str, ts.Model, Array]]:
     for width in (100, 1000):
         model = chain(width)
-        yield f"chain of {width}", model, model.sample(ROWS // 2, seed=0)
-    for name in ("plants", "baudio", "dna"):
+        yield f"chain of {width}", model, model.sample(ROWS // 4, seed=0)
+    for name, states in (("plants", 64), ("baudio", 64), ("dna", 64), ("baudio", 256)):
         with np.load(folder / "twenty" / f"{name}.npz") as arrays:
-            yield name, ts.fit_latent(arrays["train"][:ROWS], states=STATES), arrays["test"][:ROWS]
+            model = ts.fit_latent(arrays["train"], states=states)
+            yield name, model, arrays["test"][:ROWS]
 
 
 def seconds(query: Callable[[], object]) -> float:
@@ -59,14 +60,16 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    print("| model | holes | `log_prob`, ns a cell | `predict` | `surprise` | drawn | `impute` |")
-    print("|---|" + "--:|" * 6)
+    print(
+        "| rows | model | holes | `log_prob`, ns a cell | `predict` | `surprise` | drawn | `impute` |"
+    )
+    print("|---|---|" + "--:|" * 6)
     with using_threads(1):
         for name, model, whole in cases(parser.parse_args().folder):
             for share in (0.01, 0.2):
                 hidden = np.random.default_rng(0).random(whole.shape) < share
                 cells = costs(model, np.where(hidden, np.float32("nan"), whole))
-                print(f"| {name} | {share:.0%} | {' | '.join(cells)} |", flush=True)
+                print(f"| {name} | {model!r} | {share:.0%} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

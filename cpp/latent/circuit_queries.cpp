@@ -3,9 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
-#include "latent/passes.hpp"
+#include "latent/circuit_draws.hpp"
+#include "latent/circuit_flips.hpp"
 
 namespace treesketch {
+namespace {
+
+bool suits_flips(const LatentShape& shape, const double* tables) {
+  const auto is_fit = [](const LatentNode& node) {
+    return node.size == 2 && (node.parent < 0 || node.parent_states % kPitchStep == 0);
+  };
+  return std::ranges::all_of(shape.nodes, is_fit) &&
+         std::all_of(tables, tables + shape.entries, [](double entry) { return entry > 1e-100; });
+}
+
+}  // namespace
 
 bool CircuitQueries::suits(const LatentShape& shape, const Codes& codes) {
   // Compiling pays only over many rows, and few states would leave the vectors mostly padding.
@@ -18,12 +30,17 @@ bool CircuitQueries::suits_posteriors(const LatentShape& shape, const Codes& cod
   return columns.size() == 1 && shape.sizes[columns[0]] == 2 && suits(shape, codes);
 }
 
+bool CircuitQueries::suits_leave_one_out(std::span<const int> columns) const {
+  return suits_flips_ && columns.size() == shape_.nodes.size() && std::ranges::is_sorted(columns);
+}
+
 CircuitQueries::CircuitQueries(const LatentShape& shape, const double* tables)
     : shape_(shape),
       tables_(tables),
       starts_(block_starts(shape)),
       blocks_(starts_.back()),
-      sibling_rank_(shape.nodes.size()) {
+      sibling_rank_(shape.nodes.size()),
+      suits_flips_(suits_flips(shape, tables)) {
   for_each_entry(shape, starts_, [&](Index plain, Index at) { blocks_[at] = tables[plain]; });
   for (int column = 0; column < shape.tree.size(); ++column) {
     int rank = 0;
@@ -36,20 +53,32 @@ void CircuitQueries::for_each_run(const Codes& codes, Visit visit) const {
   const BlockedTables<double> tables = {shape_.view(), starts_.data(), blocks_.data()};
   const Index rows_each = affordable_rows(shape_, codes);
   std::vector<Workspace<double>> workspaces(thread_count());
+  std::vector<Buffer<Code>> numberings(thread_count());
   const auto sweep = [&](Index number, Circuit& circuit, int worker) {
     double of_pattern[kMaxCircuitRows];
     const auto memory = workspaces[worker].fit(circuit);
     TREESKETCH_KERNEL(send_up_exactly)(tables, circuit.view(), memory, of_pattern);
-    visit(number * rows_each, circuit, memory.numbers, of_pattern, worker);
+    const SweptCircuit swept = {
+        .blocks = tables,
+        .tables = tables_,
+        .position = shape_.position.data(),
+        .sibling_rank = sibling_rank_.data(),
+        .circuit = circuit.view(),
+        .workspace = memory,
+        .numbering = numberings[worker].reserve(circuit.workspace / kPitchStep),
+        .codes = codes.view(),
+        .first = number * rows_each,
+        .count = std::ssize(circuit.pattern_of_row),
+        .pattern_of_row = circuit.pattern_of_row.data()};
+    visit(swept, of_pattern, worker);
   };
   for_each_circuit(shape_, codes, nullptr, {0, codes.rows(), rows_each}, sweep);
 }
 
 void CircuitQueries::log_prob(const Codes& codes, double* out) const {
-  for_each_run(
-      codes, [&](Index row, const Circuit& circuit, const double*, const double* of_pattern, int) {
-        for (const Code pattern : circuit.pattern_of_row) out[row++] = of_pattern[pattern];
-      });
+  for_each_run(codes, [&](const SweptCircuit& rows, const double* of_pattern, int) {
+    for (Index i = 0; i < rows.count; ++i) out[rows.first + i] = of_pattern[rows.pattern_of_row[i]];
+  });
 }
 
 void CircuitQueries::posteriors(const Codes& codes, int column, double* out) const {
@@ -73,34 +102,18 @@ void CircuitQueries::posteriors(const Codes& codes, int column, double* out) con
   }
 }
 
+void CircuitQueries::leave_one_out(const Codes& codes, double* out) const {
+  std::vector<FlipScratch> scratch(thread_count());
+  for_each_run(codes, [&](const SweptCircuit& rows, const double*, int worker) {
+    TREESKETCH_KERNEL(leave_out_by_flips)(rows, scratch[worker], out);
+  });
+}
+
 Codes CircuitQueries::complete(const Codes& codes, std::uint64_t seed) const {
-  struct Scratch {
-    Buffer<Word> has_hole_below;
-    Buffer<Code> pattern_at;
-    Buffer<RowAtNode> slots;
-    Buffer<double> spare;
-  };
-  std::vector<Scratch> scratch(thread_count());
+  std::vector<DrawScratch> scratch(thread_count());
   Codes completed(codes.sizes(), codes.rows());
-  for_each_run(codes, [&](Index first, const Circuit& circuit, const double* workspace,
-                          const double*, int worker) {
-    Scratch& own = scratch[worker];
-    const CircuitDraw draw = {
-        .tree = shape_.view(),
-        .position = shape_.position.data(),
-        .sibling_rank = sibling_rank_.data(),
-        .tables = tables_,
-        .circuit = circuit.view(),
-        .workspace = workspace,
-        .pattern_of_row = circuit.pattern_of_row.data(),
-        .known = codes.view(),
-        .first = first,
-        .count = std::ssize(circuit.pattern_of_row),
-        .has_hole_below = own.has_hole_below.reserve(codes.columns() * kCircuitWords),
-        .pattern_at = own.pattern_at.reserve(circuit.workspace / kPitchStep),
-        .slots = own.slots.reserve(shape_.slots * kMaxCircuitRows),
-        .spare = own.spare.reserve(shape_.widest)};
-    TREESKETCH_KERNEL(draw_circuit)(draw, seed, completed.view());
+  for_each_run(codes, [&](const SweptCircuit& rows, const double*, int worker) {
+    TREESKETCH_KERNEL(draw_circuit)(rows, seed, scratch[worker], completed.view());
   });
   return completed;
 }

@@ -6,36 +6,6 @@
 
 namespace treesketch {
 
-inline constexpr Index kCircuitWords = kMaxCircuitRows / 64;
-
-// Where a row stands at a node, on the way down.
-struct RowAtNode {
-  int pattern;
-  int state;
-};
-
-// The rows of one circuit, after its sweep up.
-struct CircuitDraw {
-  LatentNodes tree;
-  const int* position;      // of each column in tree.nodes
-  const int* sibling_rank;  // of each column among its parent's children
-  const double* tables;
-  CircuitView circuit;
-  const double* workspace;
-  const Code* pattern_of_row;
-  CodesView known;
-  Index first, count;  // which of its rows
-  // Scratch space.
-  Word* has_hole_below;  // kCircuitWords for each column
-  Code* pattern_at;      // for each vector of the workspace
-  RowAtNode* slots;      // kMaxCircuitRows for each slot of the tree
-  double* spare;         // tree.widest numbers
-};
-
-// Draws the missing cells, and writes the whole rows to `out`.
-template <Level>
-void draw_circuit(const CircuitDraw& draw, std::uint64_t seed, const CodesView& out);
-
 // The queries are those of LatentEngine.
 class CircuitQueries {
  public:
@@ -43,16 +13,18 @@ class CircuitQueries {
   // Posteriors take one sweep for each value, which pays only for one binary column.
   static bool suits_posteriors(const LatentShape& shape, const Codes& codes,
                                std::span<const int> columns);
+  // Leave-one-out is for all columns at once, on the tables that leave_out_by_flips accepts.
+  bool suits_leave_one_out(std::span<const int> columns) const;
 
   CircuitQueries(const LatentShape& shape, const double* tables);
 
   void log_prob(const Codes& codes, double* out) const;
   void posteriors(const Codes& codes, int column, double* out) const;
+  void leave_one_out(const Codes& codes, double* out) const;
   Codes complete(const Codes& codes, std::uint64_t seed) const;
 
  private:
-  // Sweeps up each run of rows, and calls visit(its first row, its circuit, the workspace, each
-  // pattern's log-probability, worker).
+  // Calls visit(swept circuit, each distinct row's log-probability, worker) for each run of rows.
   template <class Visit>
   void for_each_run(const Codes& codes, Visit visit) const;
 
@@ -61,6 +33,7 @@ class CircuitQueries {
   std::vector<Index> starts_;
   Buffer<double> blocks_;
   std::vector<int> sibling_rank_;
+  bool suits_flips_;
 };
 
 }  // namespace treesketch

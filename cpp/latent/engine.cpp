@@ -49,6 +49,9 @@ void LatentEngine::posteriors(const Codes& codes, std::span<const int> columns, 
 void LatentEngine::leave_one_out(const Codes& codes, std::span<const int> columns,
                                  double* out) const {
   check(codes, columns);
+  if (CircuitQueries::suits(shape_, codes) && circuits_.get(*this).suits_leave_one_out(columns)) {
+    return circuits_.get(*this).leave_one_out(codes, out);
+  }
   sweeps_.get(*this).leave_one_out(codes, columns, out);
 }
 

@@ -17,7 +17,7 @@ namespace treesketch {
 // applies, and it is then used instead:
 //   Lookups         log_prob of complete rows, without hidden states
 //   RowLanes        most queries on many rows, with small tables
-//   CircuitQueries  log_prob, draws and one binary column, on many rows with many hidden states
+//   CircuitQueries  many rows with many hidden states: log_prob, draws, and binary columns
 //   Sampler         draws with no cell known
 class LatentEngine {
  public:

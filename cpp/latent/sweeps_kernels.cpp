@@ -1,23 +1,14 @@
 #include "common/random.hpp"
-#include "latent/pick.hpp"
+#include "latent/beliefs.hpp"
 #include "latent/sweeps.hpp"
-#include "simd/lanes.hpp"
 #include "simd/products.hpp"
 
 namespace treesketch {
 namespace {
 
-using simd::Doubles;
-using simd::load;
-using simd::store;
-
-constexpr int kLanes = simd::kLanes<double>;
 // Below this many entries in a block of a table, finding the rows that share it costs more than it
 // saves.
 constexpr Index kSharedFrom = 256;
-// A vector is scaled up when all of its entries fall below this.
-constexpr double kTiny = 0x1p-100;
-constexpr double kLogTiny = -69.3147180559945309417;
 
 // The states [first, first + count) that a row's cell allows, and one number for each.
 struct Allowed {
@@ -152,41 +143,10 @@ TREESKETCH_INLINE void multiply(const SweepBatch& batch, Word rows, const Vector
   }
 }
 
-// Returns the logarithm of the factor that was taken out.
-double rescale(Allowed target) {
-  double largest = 0;
-  for (Index i = 0; i < target.count; ++i) largest = simd::max(largest, target.numbers[i]);
-  double taken = 0;
-  while (largest > 0 && largest <= kTiny) {
-    largest /= kTiny;
-    taken += kLogTiny;
-    for (Index i = 0; i < target.count; ++i) target.numbers[i] /= kTiny;
-  }
-  return taken;
-}
-
-// Multiplies `factors` into `target`, or copies them if `is_first`. Returns as rescale does.
-TREESKETCH_INLINE double absorb(Allowed target, const double* factors, bool is_first = false) {
-  double* numbers = target.numbers;
-  Doubles largest_lanes{};
-  Index i = 0;
-  for (; i + kLanes <= target.count; i += kLanes) {
-    const Doubles product = is_first ? load(factors + i) : load(factors + i) * load(numbers + i);
-    store(numbers + i, product);
-    largest_lanes = simd::max(largest_lanes, product);
-  }
-  bool is_large = simd::bits_above(largest_lanes, kTiny) != 0;
-#pragma GCC unroll 1
-  for (; i < target.count; ++i) {
-    numbers[i] = is_first ? factors[i] : factors[i] * numbers[i];
-    is_large |= numbers[i] > kTiny;
-  }
-  return is_large ? 0 : rescale(target);
-}
-
 void absorb_each(Word rows, const Vectors target, const Vectors factors, bool is_first = false) {
   for (; rows != 0; rows &= rows - 1) {
-    absorb(target[__builtin_ctzll(rows)], factors[__builtin_ctzll(rows)].numbers, is_first);
+    const Allowed own = target[__builtin_ctzll(rows)];
+    absorb(own.numbers, factors[__builtin_ctzll(rows)].numbers, own.count, is_first);
   }
 }
 
@@ -233,7 +193,8 @@ void send_up(const SweepBatch& batch, int position, double* log_probs) {
   if (own.places.later >= 0) copy_each(own.reached, parent.at(own.places.later), belief);
   if (own.places.message >= 0) copy_each(parent.reached, parent.at(own.places.message), message);
   for (int row = 0; row < count; ++row) {
-    log_probs[row] += absorb(belief[row], message[row].numbers, node.is_last_child);
+    const Allowed above = belief[row];
+    log_probs[row] += absorb(above.numbers, message[row].numbers, above.count, node.is_last_child);
   }
 }
 

@@ -33,20 +33,24 @@ void for_each_cell(const Codes& codes, std::span<const int> columns, Visit visit
       const int size = codes.sizes()[columns[i]];
       Code own[64];
       codes.unpack(columns[i], first, count, own);
-      for (Index row = 0; row < count; ++row) {
-        visit(Cell{first + row, i, start + row * width, size, own[row]});
-      }
+      const auto visit_all = [&](auto known_size) {
+        for (Index row = 0; row < count; ++row) {
+          visit(Cell{first + row, i, start + row * width, known_size, own[row]});
+        }
+      };
+      // Binary columns are common enough to get loops of a fixed length.
+      size == 2 ? visit_all(std::integral_constant<int, 2>{}) : visit_all(size);
       start += size;
     }
   });
 }
 
-double surprise(const double* distribution, int size, Code code) {
+TREESKETCH_INLINE double surprise(const double* distribution, int size, Code code) {
   if (code == size) return kNan;
   const double limit = distribution[code] * kTie;
   double no_likelier = 0, total = 0;
   for (int value = 0; value < size; ++value) {
-    no_likelier += distribution[value] <= limit ? distribution[value] : 0;
+    no_likelier += distribution[value] * static_cast<double>(distribution[value] <= limit);
     total += distribution[value];
   }
   return no_likelier == total && total > 0 ? 0 : -std::log(no_likelier / total);

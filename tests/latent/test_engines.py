@@ -86,12 +86,12 @@ def test_a_cell_that_thousands_of_neighbours_contradict_does_not_underflow(state
     table = np.repeat([[0.9, 0.1], [0.1, 0.9]], states, axis=0).reshape(2, states, 2, 1)
     hub = np.full((1, 1, 2, states), 0.5 / states)
     model = ts.LatentTree([(0, k) for k in range(1, width)], [hub] + [table] * (width - 1))
-    rows = np.ones((20, width))
+    rows = np.ones((70, width))
     rows[:, 0], rows[:, 1] = 0, np.nan
     np.testing.assert_allclose(model.log_prob(rows), np.log(0.5) + (width - 2) * np.log(0.1))
-    np.testing.assert_allclose(model.posteriors(rows)[1], [[0.9, 0.1]] * 20)
-    left_out = model._leave_one_out(encoded(model, rows), np.array([0, 2]))
-    np.testing.assert_allclose(left_out, [[0, 1, 0.9, 0.1]] * 20, atol=1e-12)
+    np.testing.assert_allclose(model.posteriors(rows)[1], [[0.9, 0.1]] * 70)
+    left_out = model._leave_one_out(encoded(model, rows), np.arange(width))
+    np.testing.assert_allclose(left_out, [[0, 1] + [0.9, 0.1] * (width - 1)] * 70, atol=1e-12)
 
 
 def test_many_rows_at_once_give_what_a_few_do(model, level):
@@ -108,3 +108,18 @@ def test_many_rows_at_once_give_what_a_few_do(model, level):
     np.testing.assert_array_equal(many[:, :15], few)
     np.testing.assert_array_equal(np.where(np.isnan(rows[8:]), np.nan, many.T), rows[8:])
     assert np.isfinite(model.log_prob(many.T)).all()
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize("ones", [0.02, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_shared_leave_one_out_of_binary_columns(seed, ones, missing, level):
+    """Sparse rows send most variants up, and dense ones send most posteriors down."""
+    rng = np.random.default_rng(seed)
+    model = random_latent_tree(rng, [2] * 30, rng.choice([16, 32], 30))
+    rows = np.where(rng.random((200, 30)) < missing, np.nan, rng.random((200, 30)) < ones)
+    every = np.arange(30)
+    expected = ts.Model._leave_one_out(model, encoded(model, rows), every)
+    np.testing.assert_allclose(
+        model._leave_one_out(encoded(model, rows), every), expected, atol=1e-13
+    )
