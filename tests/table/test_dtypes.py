@@ -260,6 +260,12 @@ def test_a_column_of_nothing_is_filled_in_the_fitted_dtype(kind):
     assert pa.table(filled).schema.types == pa.table(kind(frame)).schema.types
 
 
+def test_decimal_labels_match_equal_floats():
+    halves = pd.DataFrame({"x": AMOUNTS % 4 / 2})
+    model = ts.fit_latent(halves, valid=halves.map(Decimal), continuous=False)
+    assert_array_equal(model.log_prob(halves), model.log_prob(halves.map(Decimal)))
+
+
 def test_a_record_batch_is_matched_by_name():
     table = pa.table({"a": AMOUNTS % 3, "b": AMOUNTS % 2})
     model = ts.fit_graphical(table)

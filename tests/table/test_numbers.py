@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from treesketch.storage import read_schema, schema_header
 from treesketch.table import CellMap, between, coarsened, finest, read_dataset
 from treesketch.table.parts import Part
+from treesketch.table.survey import rows_to_survey
 
 RNG = np.random.default_rng(0)
 WHOLE = {
@@ -269,6 +270,13 @@ def test_what_each_column_becomes():
         read_dataset(frame, continuous="word")
     with pytest.raises(ValueError, match="missing is 'drop'"):
         read_dataset(frame, missing="drop")
+
+
+def test_a_column_that_the_sample_misses_still_gets_cells():
+    values = np.full((400_000, 1), np.nan)
+    unsampled = np.setdiff1d(np.arange(900), rows_to_survey(*values.shape))
+    values[unsampled, 0] = RNG.normal(size=len(unsampled))
+    assert read_dataset(values).schema.ordered_sizes[0] > 50
 
 
 def test_shades_of_grey_get_a_cell_each():

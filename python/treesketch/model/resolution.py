@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from treesketch import _core
-from treesketch._util.ragged import Array
 from treesketch.model.fitting import FitInput
 from treesketch.structure.chow_liu import learn_tree
 from treesketch.table import CellMap, InMemory, Rows, Schema, coarsened
-from treesketch.table.binning import MOST_CELLS, coarser_groups
-from treesketch.table.links import link_gain
+from treesketch.table.binning import MOST_CELLS
+from treesketch.table.links import coarse_codes, link_gain
 
 # The numbers of cells that a plain table may have, and the nats that a cell must gain on a link.
 _LEVELS, _CELL_COST = (4, 8, 16, 32), 1e-4
@@ -38,9 +38,8 @@ def plain_cells(fit: FitInput) -> FitInput:
     with fit.stopwatch.stage("cells"):
         links = _Links(fit)
         gains = {level: [links.gain(edge, level) for edge in links.edges] for level in _LEVELS}
-        level = max(
-            _LEVELS, key=lambda each: sum(gains[each]) - _CELL_COST * each * len(links.edges)
-        )
+        cost = _CELL_COST * len(links.edges)
+        level = max(_LEVELS, key=lambda each: sum(gains[each]) - cost * each)
         limits = dict.fromkeys(quantities, level)
         for edge, gain in zip(links.edges, gains[level], strict=True):
             exact = [k for k in edge if k in quantities and quantities[k].has_cell_for_each_value]
@@ -65,13 +64,13 @@ class _Links:
     """The edges of a Chow-Liu tree that touch a quantity, and what each gains at any resolution."""
 
     def __init__(self, fit: FitInput) -> None:
-        self._schema = schema = fit.schema
+        schema = fit.schema
         middle = list(schema.quantities)[len(schema.quantities) // 2]
         first = max(min(middle - _COLUMNS // 2, len(schema.columns) - _COLUMNS), 0)
         columns = range(len(schema.columns))[first : first + _COLUMNS]
         rows = fit.split.training.sample(_ROWS, np.random.default_rng(0))
-        self._cells, self._counts = rows.codes.unpack(), rows.counts
-        self._known: dict[tuple[int, int], tuple[Array, int]] = {}
+        cells, self._counts = rows.codes.unpack(), rows.counts
+        self._coarse = cache(lambda k, most: coarse_codes(schema, k, cells[k], most))
         codes, sizes = zip(*(self._coarse(k, _TREE_CELLS) for k in columns), strict=True)
         window = Rows(_core.Codes(np.array(sizes), np.array(codes)), rows.weights)
         tree = learn_tree(InMemory(Schema.of_sizes(sizes), window), progress=False)
@@ -79,19 +78,5 @@ class _Links:
         self.edges = [(a, b) for a, b in pairs.tolist() if {a, b} & schema.quantities.keys()]
 
     def gain(self, edge: tuple[int, int], level: int, exact: Collection[int] = ()) -> float:
-        (a, size_a), (b, size_b) = (
-            self._coarse(k, MOST_CELLS if k in exact else level) for k in edge
-        )
-        return link_gain(a, b, (size_a, size_b), self._counts).mean
-
-    def _coarse(self, k: int, most: int) -> tuple[Array, int]:
-        """A column's codes, and their number."""
-        size, numbers = int(self._schema.sizes[k]), self._schema.quantities.get(k)
-        if numbers is None:
-            return self._cells[k], size
-        if (k, most) not in self._known:
-            groups = coarser_groups(numbers, most)
-            # Past the cells come the hole as an outcome, if it is one, and the missing cell.
-            groups = np.append(groups, groups[-1] + 1 + np.arange(size + 1 - numbers.size))
-            self._known[k, most] = groups.astype(np.uint16)[self._cells[k]], int(groups[-1])
-        return self._known[k, most]
+        first, second = (self._coarse(k, MOST_CELLS if k in exact else level) for k in edge)
+        return link_gain(first, second, self._counts).mean

@@ -8,9 +8,9 @@ import numpy as np
 
 from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.table.dtypes import limits
-from treesketch.table.grid import Grid, find_grid
+from treesketch.table.grid import find_grid
 from treesketch.table.labels import MAX_CATEGORIES
-from treesketch.table.numbers import Numbers, exact_values
+from treesketch.table.numbers import Numbers
 from treesketch.table.positions import after, distance, midpoints, moved, widths
 from treesketch.table.tails import TINY, Tail
 from treesketch.table.units import Unit
@@ -109,11 +109,6 @@ def describe(tally: Tally, unit: Unit, dtype: str) -> Numbers:
     )
 
 
-def describe_codes(distinct: Array) -> Numbers:
-    """Whole numbers that only name things: a cell for each."""
-    return exact_values("codes", Grid(), distinct.astype(np.int64))
-
-
 def equal_mass_cuts(
     masses: Floats, most: int, least: float = 0.0, alone: Array | None = None
 ) -> Ints:
@@ -162,7 +157,7 @@ def coarser_groups(numbers: Numbers, most: int) -> Ints:
 
 
 def _valley_stretch(masses: Floats, lengths: Array) -> Floats:
-    """For consecutive stretches of values: 1, or more in a valley between two denser places."""
+    """For consecutive runs of values: 1, or more in a valley between two denser places."""
     reach = max(len(masses) // 32, 1)
     mass, length = (
         np.convolve(each, np.ones(2 * reach + 1))[reach:-reach] for each in (masses, lengths)
@@ -170,10 +165,8 @@ def _valley_stretch(masses: Floats, lengths: Array) -> Floats:
     typical = np.maximum(length / mass, 1e-300)
     # The lower of the highest peaks on its two sides. On a slope, one of them is the place itself.
     rim = np.maximum(np.minimum.accumulate(typical), np.minimum.accumulate(typical[::-1])[::-1])
-    is_valley = typical > _VALLEY_DEPTH * rim
-    return np.where(
-        is_valley, np.clip(np.sqrt(lengths / masses) / np.sqrt(rim), 1, _MOST_VALLEY_STRETCH), 1.0
-    )
+    stretch = np.clip(np.sqrt(lengths / masses) / np.sqrt(rim), 1, _MOST_VALLEY_STRETCH)
+    return np.where(typical > _VALLEY_DEPTH * rim, stretch, 1.0)
 
 
 def _bounds(tally: Tally, unit: Unit, dtype: str) -> tuple[Fraction | float, Fraction | float]:
@@ -253,6 +246,24 @@ def _chance_of_repeats(tally: Tally, is_kept: Array, tested: Ints) -> Floats:
     return np.asarray(exactly / (1 - rate / (own + 1)) / -np.expm1(-rate))
 
 
+def _cell_cuts(tally: Tally, is_kept: Array) -> Ints:
+    """The ranks of the values that begin a cell, but for the first."""
+    values, masses, count = tally.values, tally.masses, len(tally.values)
+    if _is_short(tally):
+        return np.arange(1, count)
+    if count >= MOST_CELLS and masses[is_kept].sum() < _FEW_KEPT * masses.sum():
+        firsts = np.arange(0, count - 1, max(_FEWEST_CELL_ROWS, count // 1024))
+        lengths = distance(values[np.append(firsts[1:], -1)], values[firsts])
+        stretch = _valley_stretch(np.add.reduceat(masses, firsts), lengths)
+        # No cell may end up with too few rows.
+        stretch = np.minimum(stretch, max(masses.sum() / MOST_CELLS / _FEWEST_CELL_ROWS, 1))
+        masses = masses * np.repeat(stretch, np.diff(firsts, append=count))
+    # Each kept value is a cell, if that leaves some for the other values.
+    room = MOST_CELLS if is_kept.all() else MOST_CELLS * 0.9
+    alone = is_kept if np.count_nonzero(is_kept[1:] | is_kept[:-1]) < room else None
+    return equal_mass_cuts(masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
+
+
 def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
     """The first position of each piece, and its cell."""
     values, count = tally.values, len(tally.values)
@@ -264,21 +275,7 @@ def _cut(tally: Tally, is_kept: Array) -> tuple[Array, Ints]:
         tight = np.where(keeps_left, after(left), right)
         return np.where(keeps_left == keeps_right, midpoints(left, right), tight)
 
-    # Each kept value is a cell, if that leaves some for the other values.
-    room = MOST_CELLS if is_kept.all() else MOST_CELLS * 0.9
-    alone = is_kept if np.count_nonzero(is_kept[1:] | is_kept[:-1]) < room else None
-    masses = tally.masses
-    if count >= MOST_CELLS and masses[is_kept].sum() < _FEW_KEPT * masses.sum():
-        firsts = np.arange(0, count - 1, max(_FEWEST_CELL_ROWS, count // 1024))
-        lengths = distance(values[np.append(firsts[1:], -1)], values[firsts])
-        stretch = _valley_stretch(np.add.reduceat(masses, firsts), lengths)
-        # No cell may end up with too few rows.
-        stretch = np.minimum(stretch, max(masses.sum() / MOST_CELLS / _FEWEST_CELL_ROWS, 1))
-        masses = masses * np.repeat(stretch, np.diff(firsts, append=count))
-    if _is_short(tally):
-        cuts: Ints = np.arange(1, count)
-    else:
-        cuts = equal_mass_cuts(masses, MOST_CELLS, _FEWEST_CELL_ROWS, alone)
+    cuts = _cell_cuts(tally, is_kept)
     cell_starts = boundaries(cuts)
     # The density changes fastest in the two end cells, so their pieces halve towards the extremes.
     ranks = 3 * 2 ** np.arange(12)

@@ -134,11 +134,9 @@ class Decoder:
         codes, schema = self._codes, self._schema
         described = [k for k, numbers in enumerate(schema.numbers) if numbers] + list(self._reals)
         others = [k for k in dict.fromkeys(described) if not self._is_plain_labels(k)]
-        labels: list[Labels | None] = (
-            list(map(self._labels, range(len(codes))))
-            if any(self._has_missing)
-            else list(schema.labels)
-        )
+        labels = list(schema.labels)
+        for k in np.flatnonzero(self._has_missing).tolist():
+            labels[k] = self._labels(k)
         for k in others:
             labels[k] = None
         typed = {entry: _label_array(entry, dtype) for entry in set(labels) if entry is not None}
@@ -146,15 +144,9 @@ class Decoder:
         dtypes = {dtype} | {array.dtype for array in (*typed.values(), *columns.values())}
         kinds = {"f" if each.kind in "biu" else each.kind for each in dtypes}
         dtype = np.result_type(*dtypes) if len(kinds) == 1 else np.dtype(object)
-        if len(typed) == 1 and not others and dtype.kind in "biuf":
-            keys = [whole_key(label) for label in next(iter(typed))]
-            if keys == list(range(len(keys))) or (keys == [-1, 1] and dtype.kind == "i"):
-                same_width = dtype.itemsize == codes.itemsize == 1
-                array = codes.view(dtype) if same_width else codes.astype(dtype)
-                if keys[0] == -1:  # Spins are common enough to spare them a look-up for each cell.
-                    array += array
-                    array -= 1
-                return array.T
+        is_uniform = len(typed) == 1 and not others
+        if is_uniform and (plain := _without_look_up(codes, next(iter(typed)), dtype)) is not None:
+            return plain.T
         array = np.empty(codes.shape, dtype)
         for k, entry in enumerate(labels):
             array[k] = columns[k] if entry is None else typed[entry].take(codes[k])
@@ -169,6 +161,19 @@ def table_like(schema: Schema, data: Any, source: Source, values: Floats) -> Any
     if named_row(data) is not None:
         return _like_row(data, dict(zip(schema.columns, values[:, 0].tolist(), strict=True)))
     return values[:, 0] if np.ndim(data) == 1 else values.T
+
+
+def _without_look_up(codes: Array, labels: Labels, dtype: np.dtype[Any]) -> Array | None:
+    """The values of codes, where the labels are 0..n-1 or spins. It may overwrite the codes."""
+    keys = list(map(whole_key, labels))
+    are_spins = keys == [-1, 1] and dtype.kind == "i"
+    if not are_spins and (keys != list(range(len(keys))) or dtype.kind not in "biuf"):
+        return None
+    array = codes.view(dtype) if dtype.itemsize == codes.itemsize == 1 else codes.astype(dtype)
+    if are_spins:
+        array += array
+        array -= 1
+    return array
 
 
 def _like_row(data: Any, row: dict[Any, Any]) -> Any:

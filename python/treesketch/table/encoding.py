@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ class Encoder:
         fractional = {
             entry
             for entry in set(self._labels)
-            if any(type(label) is float and whole_key(label) is None for label in entry or ())
+            if any(type(x) in (float, Decimal) and whole_key(x) is None for x in entry or ())
         }
         self._by_dictionary = {k for k, entry in enumerate(self._labels) if entry in fractional}
         self._reads_matrix = not self._by_dictionary and set(self._units.values()) <= {PLAIN}

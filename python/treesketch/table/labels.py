@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def whole_key(label: Any) -> int | None:
     """The 64-bit integer that equals `label`, if there is one."""
     if isinstance(label, np.timedelta64):  # NumPy counts it as an integer.
         return None
-    if isinstance(label, numbers.Real) and -(2**63) <= label < 2**63:  # type: ignore[operator]
+    if isinstance(label, numbers.Real | Decimal) and -(2**63) <= label < 2**63:  # type: ignore[operator]
         return int(label) if int(label) == label else None  # type: ignore[call-overload]
     return None
 

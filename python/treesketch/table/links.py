@@ -5,10 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from treesketch._util.ragged import Array, Floats, Ints
+from treesketch.table.binning import coarser_groups
+from treesketch.table.schema import Schema
 
 # The rows' worth of prior to try. Each pair of columns gets the best.
 _PRIOR_ROWS = np.array([0.5, 4, 32, 256, 2048])[:, None]
 _LARGEST_TABLE = 2**19
+
+
+class Coded(NamedTuple):
+    """One column. A code of `size` or more is missing."""
+
+    codes: Array
+    size: int
 
 
 class Gain(NamedTuple):
@@ -18,35 +27,36 @@ class Gain(NamedTuple):
     error: float
 
 
-def link_gain(
-    given: Array,
-    target: Array,
-    sizes: tuple[int, int],
-    counts: Ints | None,
-    groups: Ints | None = None,
-) -> Gain:
-    """What predicting `target` gains from `given`, over nothing or over `groups[given]` alone.
+def coarse_codes(schema: Schema, k: int, codes: Array, most: int) -> Coded:
+    """A column's codes, with at most so many cells if it is a quantity."""
+    size, numbers = int(schema.sizes[k]), schema.quantities.get(k)
+    if numbers is None:
+        return Coded(codes, size)
+    groups = coarser_groups(numbers, most)
+    # Past the cells come the hole as an outcome, if it is one, and the missing cell.
+    groups = np.append(groups, groups[-1] + 1 + np.arange(size + 1 - numbers.size))
+    return Coded(groups.astype(np.uint16)[codes], int(groups[-1]))
 
-    A code at or past its column's size is missing.
-    """
-    keys = given.astype(np.intp) * sizes[1] + target
-    known = (given < sizes[0]) & (target < sizes[1])
+
+def link_gain(given: Coded, target: Coded, counts: Ints | None, groups: Ints | None = None) -> Gain:
+    """What predicting `target` gains from `given`, over nothing or over the group of its code."""
+    keys = given.codes.astype(np.intp) * target.size + target.codes
+    known = (given.codes < given.size) & (target.codes < target.size)
     if not known.all():
         keys, counts = keys[known], None if counts is None else counts[known]
     if len(keys) < 2:
         return Gain(0.0, 0.0)
-    pairs, rows = _tally(keys, counts, sizes[0] * sizes[1])
-    firsts, seconds = np.divmod(pairs, sizes[1])
+    pairs, rows = _tally(keys, counts, given.size * target.size)
+    firsts, seconds = np.divmod(pairs, target.size)
     total = rows.sum()
-    before = (np.bincount(seconds, rows)[seconds] - 0.5) / (total - 1 + sizes[1] / 2)
+    before = (np.bincount(seconds, rows)[seconds] - 0.5) / (total - 1 + target.size / 2)
     if groups is not None:
-        places = np.unique(groups[firsts] * sizes[1] + seconds, return_inverse=True)[1]
+        places = np.unique(groups[firsts] * target.size + seconds, return_inverse=True)[1]
         before = _predicted(groups[firsts], np.bincount(places, rows)[places], rows, before)
     gains = np.log(_predicted(firsts, rows, rows, before) / before)
-    mean = float(rows @ gains / total)
-    return Gain(
-        mean * known.mean(), float(np.sqrt(rows @ (gains - mean) ** 2) / total) * known.mean()
-    )
+    mean = rows @ gains / total
+    error = np.sqrt(rows @ (gains - mean) ** 2) / total
+    return Gain(float(mean * known.mean()), float(error * known.mean()))
 
 
 def _tally(keys: Ints, counts: Ints | None, size: int) -> tuple[Ints, Floats]:
