@@ -13,6 +13,7 @@ Column = Hashable
 Labels = tuple[Any, ...]
 
 MAX_CATEGORIES = _core.MAX_CATEGORIES
+_NUMBER_TYPES: Any = (int, float, numbers.Real, Decimal)
 
 
 def plain(label: Any) -> Any:
@@ -29,11 +30,10 @@ def is_missing(label: Any) -> bool:
 
 def whole_key(label: Any) -> int | None:
     """The 64-bit integer that equals `label`, if there is one."""
-    if isinstance(label, np.timedelta64):  # NumPy counts it as an integer.
+    # NumPy counts its durations as integers.
+    if not isinstance(label, _NUMBER_TYPES) or isinstance(label, np.timedelta64):
         return None
-    if isinstance(label, numbers.Real | Decimal) and -(2**63) <= label < 2**63:  # type: ignore[operator]
-        return int(label) if int(label) == label else None  # type: ignore[call-overload]
-    return None
+    return int(label) if -(2**63) <= label < 2**63 and int(label) == label else None
 
 
 def in_order(labels: Iterable[Any]) -> Labels:
