@@ -29,13 +29,14 @@ def chain(width: int) -> ts.LatentTree:
     return ts.LatentTree([(k - 1, k) for k in range(1, width)], [tables[0, :1, :1], *tables[1:]])
 
 
-def cases(folder: Path) -> Iterator[tuple[str, ts.Model, Array]]:
+def cases(folder: Path) -> Iterator[tuple[str, ts.LatentTree, Array]]:
     for width in (100, 1000):
         model = chain(width)
         yield f"chain of {width}", model, model.sample(ROWS // 4, seed=0)
     for name, states in (("plants", 64), ("baudio", 64), ("dna", 64), ("baudio", 256)):
         with np.load(folder / "twenty" / f"{name}.npz") as arrays:
             model = ts.fit_latent(arrays["train"], states=states)
+            assert isinstance(model, ts.LatentTree)
             yield name, model, arrays["test"][:ROWS]
 
 
@@ -60,16 +61,15 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    print(
-        "| rows | model | holes | `log_prob`, ns a cell | `predict` | `surprise` | drawn | `impute` |"
-    )
-    print("|---|---|" + "--:|" * 6)
+    print("| rows | states | holes | `log_prob`, ns | `predict` | `surprise` | drawn | `impute` |")
+    print("|---|" + "--:|" * 7)
     with using_threads(1):
         for name, model, whole in cases(parser.parse_args().folder):
             for share in (0.01, 0.2):
                 hidden = np.random.default_rng(0).random(whole.shape) < share
+                states = max(model.states.values())
                 cells = costs(model, np.where(hidden, np.float32("nan"), whole))
-                print(f"| {name} | {model!r} | {share:.0%} | {' | '.join(cells)} |", flush=True)
+                print(f"| {name} | {states} | {share:.0%} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,11 @@ class Flips {
   bool is_missing(int at, Index pattern) const {
     return swept_.pattern(at, pattern).length > static_cast<Offset>(pitch(swept_.node(at).states));
   }
+  // The logarithm of the factor that the sweep up took out of a vector.
+  double log_scale_of(Offset vector) const {
+    const int exponent = swept_.workspace.exponents[vector / kPitchStep];
+    return simd::kLn2 * exponent;
+  }
   double* posterior(Index slot, Index row) const {
     return posteriors_ + (slot * rows_ + row) * tree_.widest;
   }
@@ -106,7 +111,6 @@ class Flips {
   // scale of the pattern's belief.
   void form_own_variants(int at, simd::Strided<double> out) {
     const Index states = swept_.node(at).states;
-    const int* exponents = swept_.workspace.exponents;
     double log_scales[kMaxCircuitRows] = {};
     for (int child = at + 1; child < at + sizes_[at]; child += sizes_[child]) {
       const simd::Strided flipped(room(scratch_.flipped_messages, links(child) * states), states);
@@ -119,7 +123,7 @@ class Flips {
       for (Index p = 0; p < patterns(at); ++p) {
         if (is_missing(at, p)) continue;
         const Offset message = swept_.message(child, p);
-        log_scales[p] += simd::kLn2 * exponents[message / kPitchStep] +
+        log_scales[p] += log_scale_of(message) +
                          absorb(out(p), flipped(swept_.link_of(message)), states, child == at + 1);
       }
     }
@@ -129,7 +133,7 @@ class Flips {
         const double* same = numbers_ + belief + (is_missing(at, p) ? pitch(states) : 0);
         for (Index h = 0; h < states; ++h) out(p)[h] = same[h];
       } else {
-        const double log_scale = log_scales[p] - simd::kLn2 * exponents[belief / kPitchStep];
+        const double log_scale = log_scales[p] - log_scale_of(belief);
         const double scale = __builtin_exp(simd::min(log_scale, kLargestLogRatio));
         for (Index h = 0; h < states; ++h) out(p)[h] *= scale;
       }
@@ -205,7 +209,7 @@ class Flips {
     for_each_group(at, [&](const LinkGroup& group, Index link) {
       for (Index i = 0; i < group.links; ++i) group_of[link + i] = &group;
     });
-    Offset messages[kMaxCircuitRows];
+    Offset messages[kMaxCircuitRows] = {};
     for (Index row = 0; row < rows_; ++row) {
       messages[row] = swept_.message(at, patterns_[node.parent_slot() * rows_ + row]);
     }
@@ -217,7 +221,7 @@ class Flips {
       const simd::Strided matrix(swept_.tables + node.table + cell % 2 * height * node.width(),
                                  node.width());
       for (Index next = 0; next < rows_;) {
-        Index chunk[kChunk], count = 0;
+        Index chunk[kChunk] = {}, count = 0;
         for (; next < rows_ && count < kChunk; ++next) {
           chunk[count] = next;
           count += group_of[swept_.link_of(messages[next])]->parent_cell == cell;

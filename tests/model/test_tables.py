@@ -91,6 +91,20 @@ def test_predict_takes_a_frame_without_its_column(model, towns):
         prediction.quantile(0.5)
 
 
+def test_an_array_of_values_is_a_set(model, towns):
+    expected = model.probability({"town": {"Leeds", "York"}})
+    for values in (towns["town"][:300], towns["town"][:300].unique(), pl.Series(["Leeds", "York"])):
+        assert model.probability({"town": values}) == expected
+        assert model.predict("side", {"town": values}).mode.tolist() == ["north"]
+
+
+def test_the_size_of_a_sample_is_judged_by_its_dtype(monkeypatch):
+    monkeypatch.setattr("treesketch._util.runtime.memory_size", lambda *_: 2**29)
+    model = ts.fit_graphical(np.eye(4, dtype=np.int64))
+    with pytest.raises(ValueError, match="n=10000000 rows would take"):
+        model.sample(10**7)
+
+
 def test_a_range_follows_the_order_of_categories(model):
     assert model.probability({"size": ts.between("S", "M")}) == pytest.approx(0.75, abs=0.01)
     both = model.probability({"size": ts.between("M", None)}, {"size": ts.between(None, "M")})

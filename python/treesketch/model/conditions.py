@@ -42,13 +42,19 @@ def by_position(schema: Schema, mapping: Given, name: str) -> dict[int, Any]:
             f"{name} is {mapping!r}; pass a mapping from column to a value, a set of values or "
             "between(low, high)."
         )
-    asked = {schema.position(column, name): value for column, value in named.items()}
+    asked = {schema.position(column, name): as_condition(value) for column, value in named.items()}
     outcomes = set(schema.columns_with_holes)
     return {
         k: value
         for k, value in asked.items()
         if k in outcomes or is_condition(value) or not is_missing(value)
     }
+
+
+def as_condition(value: Any) -> Any:
+    """An array or a series of values, as `unique()` gives, counts as a list of them."""
+    is_many = hasattr(value, "__array__") and np.ndim(value) == 1
+    return list(np.asarray(value, dtype=object)) if is_many else value
 
 
 def read_event(
@@ -67,7 +73,7 @@ def read_event(
 def _is_label(schema: Schema, column: int, value: Any) -> bool:
     """Whether a code says all that there is to say about the value."""
     labels, numbers = schema.labels[column], schema.numbers[column]
-    if labels is None or is_condition(value) or isinstance(value, np.ndarray):
+    if labels is None or is_condition(value):
         return False
     return numbers is None or (numbers.kind == "labels" and value in labels)
 

@@ -4,6 +4,8 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 #: The most rows of a table that are shown.
 MOST_ROWS = 20
 _MOST_CHARACTERS = 100
@@ -46,6 +48,10 @@ class Table(NamedTuple):
 
 def shown(value: object) -> str:
     """A user's label or a number, as short text."""
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
+    elif isinstance(value, np.datetime64):
+        value = np.datetime_as_string(value, unit="auto")
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
     return text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 3] + "..."
 

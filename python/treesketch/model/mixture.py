@@ -13,13 +13,11 @@ from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.model.as_reals import has_density, with_reals_of
 from treesketch.model.base import Model, _restore, family
 from treesketch.model.distribution import Distribution, Statistic
-from treesketch.model.pool import Pool, mix
+from treesketch.model.pool import Pool
 from treesketch.model.refined import on_cells_of
 from treesketch.model.report import Report
 from treesketch.storage import State, read_schema, schema_header, stored
 from treesketch.table import Rows, Schema, finest
-
-__all__ = ["Mixture", "mix"]
 
 
 class Mixture(Model, kind="mixture"):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from treesketch._util.arguments import real_number
 from treesketch._util.ragged import Array, Floats
-from treesketch.model.conditions import conditional
+from treesketch.model.conditions import as_condition, conditional
 from treesketch.model.display import MOST_ROWS, Table, shown
 from treesketch.model.distribution import (
     Distribution,
@@ -202,7 +202,7 @@ def predict(model: Distribution, column: Column, data: Any, unknown: Unknown) ->
     k = schema.position(column, "column")
     named = {} if data is None else named_row(data)
     if named is not None:
-        data = {name: value for name, value in named.items() if name != column}
+        data = {name: as_condition(value) for name, value in named.items() if name != column}
     if named is not None and any(map(is_condition, data.values())):
         given, rows, *_ = conditional(model, data, "rows", unknown)
     else:
