@@ -4,6 +4,12 @@ import itertools
 
 import numpy as np
 
+import treesketch as ts
+
+FITS = {
+    fit.__name__: fit for fit in (ts.fit, ts.fit_graphical, ts.fit_latent, ts.fit_spn, ts.fit_ttns)
+}
+
 
 def enumerated(model):
     """exp(log_prob) of every row, with one axis for each column."""

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import treesketch as ts
+from query_reference import FITS
 from treesketch.model.fitting import fitting
 from treesketch.model.resolution import fine_cells
 from treesketch.spn import Categorical, Gaussian, Product, Sum
@@ -46,19 +47,11 @@ def gaussians(shift=0.0):
     return ts.SPN(Sum(products, [0.45, 0.55]))
 
 
-FITS = {
-    "fit": ts.fit,
-    "graphical": ts.fit_graphical,
-    "latent": ts.fit_latent,
-    "spn": ts.fit_spn,
-    "ttns": ts.fit_ttns,
-    "unlike cells": unlike_cells,
-}
 BUILDERS = {
     f"{name}, {'whole' if whole else 'real'}": functools.partial(
         lambda fit, whole: fit(frame(whole)), fit, whole
     )
-    for name, fit in FITS.items()
+    for name, fit in (FITS | {"unlike cells": unlike_cells}).items()
     for whole in (True, False)
 } | {
     "gaussians": gaussians,

@@ -10,7 +10,15 @@ import pytest
 import treesketch as ts
 from factored_reference import random_factored_tree
 from latent_reference import random_latent_tree
-from query_reference import assert_follows, enumerated, given_codes, given_row, margin, surprise_of
+from query_reference import (
+    FITS,
+    assert_follows,
+    enumerated,
+    given_codes,
+    given_row,
+    margin,
+    surprise_of,
+)
 from reference import random_cores, random_tree
 from treesketch._util.runtime import using_threads
 from treesketch.spn import Categorical, Product, Sum
@@ -75,12 +83,8 @@ FAMILIES = {
     "mixture of families": lambda: ts.Mixture(
         [network(), ts.Mixture([circuit(), hidden_tree()]), tree(2)], [1, 2, 0]
     ),
-    "fit": fitted(ts.fit),
-    "fit_graphical": fitted(ts.fit_graphical),
-    "fit_latent": fitted(ts.fit_latent),
+    **{name: fitted(fit) for name, fit in FITS.items()},
     "fit_latent of two trees": fitted(ts.fit_latent, trees=2),
-    "fit_spn": fitted(ts.fit_spn),
-    "fit_ttns": fitted(ts.fit_ttns),
 }
 
 

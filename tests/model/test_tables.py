@@ -8,19 +8,14 @@ import pytest
 
 import treesketch as ts
 from latent_reference import random_latent_tree
-from query_reference import enumerated
+from query_reference import FITS, enumerated
 
-FITS = {
-    "fit": ts.fit,
-    "graphical": ts.fit_graphical,
-    "latent": ts.fit_latent,
-    "spn": ts.fit_spn,
-    "ttns": ts.fit_ttns,
-    "mixture": lambda data, **options: ts.Mixture(
-        [ts.fit_graphical(data, **options), ts.fit_spn(data, **options)]
-    ),
-}
-every_fit = pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+
+def mixed(data, **options):
+    return ts.Mixture([ts.fit_graphical(data, **options), ts.fit_spn(data, **options)])
+
+
+every_fit = pytest.mark.parametrize("fit", [*FITS.values(), mixed])
 
 
 @pytest.fixture(scope="module")
