@@ -60,7 +60,7 @@ void infer_down(const SweepBatch& batch, Index width, double* out);
 // and the fills before them.
 template <Level>
 void fill_down(const SweepBatch& batch);
-// Draws the missing cells of the same. `slots` holds tree.slots * kBatchRows states.
+// As fill_down, but draws the cells. `slots` holds tree.slots * kBatchRows states.
 template <Level>
 void draw_down(const SweepBatch& batch, std::uint64_t seed, Index* slots);
 
