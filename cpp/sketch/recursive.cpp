@@ -19,6 +19,8 @@ constexpr Index kCachedMessages = 1 << 20;
 constexpr Index kMostChunks = 16;
 // Within a pair of nodes, the rows of the Gram matrices still go one node at a time.
 constexpr int kPairsFromGramStep = 4;
+// Pairs double the memory that the cores take, so larger networks go without.
+constexpr Index kMostPairedEntries = 1 << 23;
 
 // Where a block keeps its messages.
 struct Storage {
@@ -89,9 +91,10 @@ class Sketcher {
         right_up_(right, false, beside_, room),
         right_down_(right, true, std::vector(left.size(), true), room),
         pair_of_(left.size()) {
+    const bool may_pair = is_symmetric_ && gram_step >= kPairsFromGramStep &&
+                          std::ssize(left.values.values) <= kMostPairedEntries;
     for (const int node : left.tree.order) {
-      const bool may_pair = is_symmetric_ && gram_step >= kPairsFromGramStep && !pair_of_[node];
-      if (!may_pair || !NodePair::starts_at(left, node)) continue;
+      if (!may_pair || pair_of_[node] || !NodePair::starts_at(left, node)) continue;
       const NodePair& pair = pairs_.emplace_back(left, node);
       pair_of_[pair.upper] = pair_of_[pair.lower] = &pair;
     }
