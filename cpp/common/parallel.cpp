@@ -84,7 +84,7 @@ class Team {
   static inline thread_local bool is_helper = false;
 
   // Unwinds the other members once one has failed.
-  struct Stopped {};
+  struct Stopped : std::exception {};
   bool has_failed() const { return failed_.load(std::memory_order_relaxed); }
 
  private:

@@ -120,11 +120,6 @@ TREESKETCH_INLINE std::uint64_t lane_bits(Longs lanes) {
 #endif
 }
 
-template <class V>
-TREESKETCH_INLINE auto fold(V lanes) {
-  return sum(lanes);
-}
-
 template <int Distance, class V, int... Lane>
 TREESKETCH_INLINE V spread_max(V lanes, std::integer_sequence<int, Lane...> every_lane) {
   lanes = max(lanes, V(__builtin_shufflevector(lanes, lanes, (Lane ^ Distance)...)));

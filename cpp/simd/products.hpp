@@ -150,7 +150,7 @@ inline void transpose(const float* from, Index height, Index width, float* to, I
 
 // While one exists, numbers too small to matter become zero instead of slow. Arm processors have
 // no such penalty.
-class FlushDenormals {
+class [[maybe_unused]] FlushDenormals {
 #ifdef __x86_64__
  public:
   FlushDenormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
