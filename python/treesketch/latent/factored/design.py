@@ -23,7 +23,7 @@ _LEAST_BATCH = 1024
 _BATCH_BYTES = 2**29
 _BYTES_PER_KEPT_STATES = 164
 # A run has this many steps if its epochs allow. Tuning the kernels' widths takes more epochs.
-_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS, _MOST_SMOOTHED_EPOCHS = 100, 12, 14, 25
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS, _MOST_SMOOTHED_EPOCHS = 200, 12, 14, 25
 # Making new factors may cost this many times a batch's sweeps.
 _MOST_UPDATE_SHARE = 3
 

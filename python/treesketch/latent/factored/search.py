@@ -24,9 +24,9 @@ from treesketch.structure.hidden import resized
 from treesketch.structure.tree import Tree
 
 # Work at an effort of 1: this much for a table of half a million cells, growing as this power.
-_WORK, _CELLS, _POWER = 1.8e10, 5e5, 0.4
+_WORK, _CELLS, _POWER = 2.2e10, 5e5, 0.4
 # A small table gets less, since it cannot support the states that more would buy.
-_WORK_PER_SMALL_CELL, _SMALL_ROWS, _LEAST_WIDTH = 1.5e4, 500, 32
+_WORK_PER_SMALL_CELL, _SMALL_ROWS, _LEAST_WIDTH = 2e4, 500, 32
 _PARAMETERS = 6e7  # Of all trees together, at an effort of 1. Each takes 20 bytes in a model.
 _ROWS_PER_STATE = 12
 _TRIAL_STATES = 16, 64, 256
