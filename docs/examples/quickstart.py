@@ -14,11 +14,11 @@ import treesketch as ts
 pixels = np.random.default_rng(0).permutation(load_digits().data > 7)  # 1,797 rows of 64 bits
 train, test = pixels[:1500], pixels[1500:]
 
-model = ts.fit_latent(train, trees=4)
+model = ts.fit(train)
 sketched = ts.fit_ttns(train)
 chow_liu = ts.fit_graphical(train)
 print("held-out log-likelihood, in nats an image")
-print(f"  latent trees  {model.log_prob(test).mean():.2f}")
+print(f"  ts.fit        {model.log_prob(test).mean():.2f}")
 print(f"  TTNS-Sketch   {sketched.log_prob(test).mean():.2f}")
 print(f"  Chow-Liu      {chow_liu.log_prob(test).mean():.2f}")
 
@@ -26,7 +26,7 @@ halves = np.where(np.arange(64) < 32, test[:16], np.nan)  # NaN is a missing cel
 strips = {
     "unseen digits": test[:16],
     "their lower halves, imputed": model.impute(halves),
-    "drawn from the latent trees": model.sample(16, seed=0),
+    "drawn from the fitted model": model.sample(16, seed=0),
     "drawn from Chow-Liu's tree": chow_liu.sample(16, seed=0),
 }
 

@@ -13,14 +13,15 @@ from sklearn.datasets import load_wine
 import treesketch as ts
 
 wine = load_wine(as_frame=True)
-table = wine.data.apply(pd.qcut, q=3, labels=["low", "medium", "high"])
+table = wine.data
 table["cultivar"] = pd.Categorical.from_codes(wine.target, ["first", "second", "third"])
 table = table.sample(frac=1, random_state=0)
 train, test = table[:128], table[128:]
 
-model = ts.fit_latent(train, trees=4)
+model = ts.fit(train)
 
-distribution = model.marginal(["cultivar"], given={"alcohol": "high", "hue": "low"})
+given = {"alcohol": ts.between(13, None), "hue": ts.between(None, 0.8)}
+distribution = model.marginal(["cultivar"], given=given)
 print("cultivar, given high alcohol and low hue:")
 print(pd.Series(distribution, model.categories["cultivar"]).round(2).to_string())
 
