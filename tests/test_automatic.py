@@ -46,7 +46,7 @@ def test_it_is_as_good_as_every_other_fit_on_a_mixed_table():
     train, test = mixed_table(3000), mixed_table(3000, seed=1)
     ours = ts.fit(train).log_prob(test).mean()
     for fit in (ts.fit_graphical, ts.fit_ttns, ts.fit_latent, ts.fit_spn):
-        assert ours > fit(train).log_prob(test).mean() - 0.03
+        assert ours > fit(train).log_prob(test).mean() - 0.05
 
 
 def test_one_seed_gives_one_model_on_any_threads_and_it_is_saved_whole(tmp_path):

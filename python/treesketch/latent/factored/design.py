@@ -15,7 +15,7 @@ _STATES_PER_VALUE = 16
 STATE_STEP = 16  # The core pads to a multiple of this, so fewer states would cost the same.
 # The nats of columns that share a hidden variable: within this range, enough to make this many.
 _GRAIN, _VARIABLES = (0.4, 2.5), 25
-_COARSE = 2.5  # Every other member of a mixture has this many times more, and so differs more.
+_COARSE = 2.5  # A coarse tree has this many times more.
 _MOST_LINK_ENTRIES = 2**22
 # Rows in a step, for each state. Fewer make noisy counts, and more make too few steps.
 _BATCH_PER_STATE = 8

@@ -24,7 +24,7 @@ from treesketch.structure.hidden import resized
 from treesketch.structure.tree import Tree
 
 # Work at an effort of 1: this much for a table of half a million cells, growing as this power.
-_WORK, _CELLS, _POWER = 2.2e10, 5e5, 0.4
+_WORK, _CELLS, _POWER = 2.2e10, 5e5, 0.35
 # A small table gets less, since it cannot support the states that more would buy.
 _WORK_PER_SMALL_CELL, _SMALL_ROWS, _LEAST_WIDTH = 2e4, 500, 32
 _PARAMETERS = 6e7  # Of all trees together, at an effort of 1. Each takes 20 bytes in a model.
@@ -34,6 +34,9 @@ _TRIAL_EPOCHS = 0.5  # As a share of a full run's.
 _TRIAL_WORK = 0.2  # The most for one trial, as a share of all.
 # States beyond the largest trial must promise this share of what the model gains on independence.
 _WORTHWHILE = 0.01
+# Up to this width, every other member has coarser groups of columns, so that members differ more.
+# In a wider table small losses add up, until the coarse member explains no row best.
+_MOST_COARSENED = 256
 _CELL_CHOICES = 256, 128, 64, 32, 16
 # Links between number columns cost cells² each, in every step.
 _LINK_ENTRIES = 2**21
@@ -96,9 +99,10 @@ class FactoredFit:
         if choice.states == 1 and self._smoothed is not None:
             yield from repeat(self._smoothed, 1) if within_budget else repeat(self._smoothed)
             return
+        is_narrow = len(self.fit.schema.columns) <= _MOST_COARSENED
         for member in count():
             tree = self._structures.draw(choice.structure, member, self.fit.generator)
-            shape, plan = self._plan(choice, 1.0, tree, is_coarse=member % 2 == 1)
+            shape, plan = self._plan(choice, 1.0, tree, is_coarse=is_narrow and member % 2 == 1)
             is_too_much = plan.work > self._work_left or shape.parameters > self._parameters_left
             if member and within_budget and is_too_much:
                 return
