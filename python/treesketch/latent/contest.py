@@ -24,6 +24,7 @@ _FEWEST_USEFUL_STATES = 16
 # Where factored tables are likely to win, dense ones only count loops and try a few states.
 _SIDE_EFFORT = 1 / 16
 _MOST_DENSE_ENTRIES = 2**25
+_MOST_DENSE_CELLS = 2**23  # A larger table can support more states than dense tables have.
 # Where dense tables are ample, factored ones get this share of any effort above 1.
 _SPARE_EFFORT = 0.25
 
@@ -87,9 +88,11 @@ class Contest:
 
     @property
     def _dense_states(self) -> int:
-        """The most states that dense tables can afford at a typical node; none on numbers."""
-        states = Budget().states(self._plain, self._fit.split.training.mass, trained=True)
-        return 0 if self._has_numbers else int(np.median(states))
+        """The states that dense tables afford at a typical node; 0 where factored ones do better."""
+        training = self._fit.split.training
+        if self._has_numbers or training.size * self._plain.tree.width > _MOST_DENSE_CELLS:
+            return 0
+        return int(np.median(Budget().states(self._plain, training.mass, trained=True)))
 
     def _dense(
         self, effort: float, trees: int, states: int | None = None, skip: int = 0
