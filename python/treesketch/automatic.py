@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from treesketch._util.arguments import Seed, real_number
@@ -22,6 +23,8 @@ _DENSE_TREES_PER_EFFORT = 3
 _FEWEST_FACTORED = 2
 # On a larger table a sum-product network seldom wins, so it gets one tree and not a mixture.
 _FEW_CELLS = 2**17
+# It gets none past this many cells, or on a large table of many numbers.
+_MANY_CELLS, _FEW_NUMBERS, _MANY_NUMBER_CELLS = 2**24, 32, 2**20
 
 
 @with_shared_keywords
@@ -117,17 +120,26 @@ def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]
 
     factored = contest.factored_members(first, _FEWEST_FACTORED, within_budget=True)
     pool = [*first, *map(contest.simplest, others), *while_they_pay(factored)]
-    cells = split.training.size * len(table.schema.columns)
-    (network,) = spn_candidates(table, trees=1 if cells > effort * _FEW_CELLS else None)
-    contest.scores[network.name] = split.score(network.log_probs)
-    single = Ensemble.of([contest.simplest([*pool, network])], split)
-    # A network may have Gaussian leaves where the trees have cells, and those do not mix.
+    networks = _networks(table, effort)
+    contest.scores |= {network.name: split.score(network.log_probs) for network in networks}
+    # Gaussian leaves would make some of a mixture's answers approximate, so they stand alone.
     if not table.schema.ordered_sizes.any():
-        return single.extended([*pool, network], split, least_gain(single)), contest.scores
-    trees_alone = Ensemble.of([contest.simplest(pool)], split)
-    mixed = trees_alone.extended(pool, split, least_gain(trees_alone))
-    is_better = single.members[0] is not network or split.prefers(mixed.log_probs, single.log_probs)
-    return mixed if is_better else single, contest.scores
+        pool, networks = [*pool, *networks], []
+    single = Ensemble.of([contest.simplest(pool)], split)
+    options = [single.extended(pool, split, least_gain(single))]
+    options += [Ensemble.of([network], split) for network in networks]
+    return split.simplest(
+        options, attrgetter("log_probs"), attrgetter("parameters")
+    ), contest.scores
+
+
+def _networks(table: FitInput, effort: float) -> list[Candidate]:
+    """A sum-product network, unless the table is so large that it would cost much and lose."""
+    rows, is_number = table.split.training.size / effort, table.schema.ordered_sizes > 0
+    is_field = is_number.sum() > _FEW_NUMBERS and rows * is_number.sum() > _MANY_NUMBER_CELLS
+    if is_field or rows * len(is_number) > _MANY_CELLS:
+        return []
+    return spn_candidates(table, trees=1 if rows * len(is_number) > _FEW_CELLS else None)
 
 
 def _assembled(
@@ -135,7 +147,7 @@ def _assembled(
 ) -> Model:
     findings = {
         "members": [member.name for member in ensemble.members],
-        "parameters": sum(member.parameters for member in ensemble.members),
+        "parameters": ensemble.parameters,
         "held_out_log_likelihood": table.split.score(ensemble.log_probs),
         "candidates": scores,
         "held_out_rows": table.split.held_out.size,

@@ -58,11 +58,11 @@ class Contest:
         """For each dense tree, its candidates. The first of each is the tree model."""
         if self._dense_states >= _FEWEST_USEFUL_STATES or not self._fit.split.can_judge:
             return self._dense(min(self._effort, 1), self._trees)
-        return self._dense(min(self._effort, _SIDE_EFFORT), 1)
+        return self._dense(self._side_effort, 1)
 
     def more_dense_members(self, count: int) -> list[list[Candidate]]:
         """Trees beyond the one that `dense_members` gave where it expected them to lose."""
-        return self._dense(min(self._effort, _SIDE_EFFORT), count + 1, skip=1) if count else []
+        return self._dense(self._side_effort, count + 1, skip=1) if count else []
 
     def factored_members(
         self, rivals: list[Candidate], members: int, *, within_budget: bool
@@ -74,7 +74,9 @@ class Contest:
             effort = _SPARE_EFFORT * (effort - 1)
         if effort <= 0 or not split.can_judge or len(self._fit.schema.columns) == 1:
             return
-        factored = FactoredFit(self._fit, self._given, effort, self._jobs)
+        factored = FactoredFit(
+            self._fit, self._given, effort, self._jobs, thrift=1 / max(self._effort, 1)
+        )
         factored.scores = self.scores
         leader = max((rival.log_probs for rival in rivals), key=split.score)
         choice: Choice | None = factored.choose(rivals[0].log_probs, leader, members)
@@ -87,8 +89,14 @@ class Contest:
         )
 
     @property
+    def _side_effort(self) -> float:
+        """Where most columns are numbers, dense EM gains too little to be tried at all."""
+        is_number = self._fit.schema.ordered_sizes > 0
+        return 0.0 if is_number.mean() > 0.5 else min(self._effort, _SIDE_EFFORT)
+
+    @property
     def _dense_states(self) -> int:
-        """The states that dense tables afford at a typical node; 0 where factored ones do better."""
+        """The states that dense tables afford at a typical node; 0 where factored ones win."""
         training = self._fit.split.training
         if self._has_numbers or training.size * self._plain.tree.width > _MOST_DENSE_CELLS:
             return 0

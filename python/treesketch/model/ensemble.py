@@ -33,6 +33,10 @@ class Ensemble(NamedTuple):
             weights = counts / counts.sum()
         return cls(members, weights, mix(log_probs, weights)[0])
 
+    @property
+    def parameters(self) -> int:
+        return sum(member.parameters for member in self.members)
+
     def gains_on(self, other: "Ensemble", split: Split, least: float) -> bool:
         """Whether this is better beyond doubt, and by at least `least` nats a row."""
         gain = split.score(self.log_probs) - split.score(other.log_probs)

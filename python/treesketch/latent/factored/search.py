@@ -32,8 +32,9 @@ _ROWS_PER_STATE = 12
 _TRIAL_STATES = 16, 64, 256
 _TRIAL_EPOCHS = 0.5  # As a share of a full run's.
 _TRIAL_WORK = 0.2  # The most for one trial, as a share of all.
-# States beyond the largest trial must promise this share of what the model gains on independence.
-_WORTHWHILE = 0.01
+# As shares of what a model gains on independent columns: what a trial must add to the one before,
+# and what states beyond the largest trial must promise.
+_WORTHWHILE_GAIN, _WORTHWHILE_PROMISE = 0.002, 0.01
 # Up to this width, every other member has coarser groups of columns, so that members differ more.
 # In a wider table small losses add up, until the coarse member explains no row best.
 _MOST_COARSENED = 256
@@ -52,11 +53,17 @@ class Choice(NamedTuple):
 
 
 class FactoredFit:
-    """The factored trees of one fit, on its `tree` if it has one, within a budget of work."""
+    """The factored trees of one fit, on its `tree` if it has one, within a budget of work.
 
-    def __init__(self, fit: FitInput, tree: Tree | None, effort: float, jobs: Jobs) -> None:
+    `thrift` scales the least gain that justifies a larger model.
+    """
+
+    def __init__(
+        self, fit: FitInput, tree: Tree | None, effort: float, jobs: Jobs, thrift: float = 1.0
+    ) -> None:
         self.fit = fine_cells(fit, _most_cells(fit, tree))
         self._given, self._jobs, self._split = tree, jobs, self.fit.split
+        self._thrift = thrift
         rows, width = self._split.training.size, len(fit.schema.columns)
         small = _WORK_PER_SMALL_CELL * rows * max(width, _LEAST_WIDTH) * (rows / _SMALL_ROWS) ** 0.5
         self._budget = self._work_left = effort * min(
@@ -81,11 +88,11 @@ class FactoredFit:
             self._smoothed = self._trained(fallback, *self._plan(fallback, _TRIAL_EPOCHS))
             plain = max(plain, self._smoothed.log_probs, key=split.score)
         choice, trials, is_rising = self._climb(plain)
-        if not split.prefers(trials[-1], plain):
+        if not self._gains(trials[-1], plain):
             return fallback
         scores = [split.score(log_probs) for log_probs in (plain, *trials)]
         promise = _next_gain(scores) if is_rising else 0.0
-        least = _WORTHWHILE * (scores[-1] - self._independent_score)
+        least = _WORTHWHILE_PROMISE * (scores[-1] - self._independent_score)
         # A full run gains on a trial too, so a near miss of the leader is not yet a loss.
         if scores[-1] + 2 * promise + least < split.score(leader):
             return None
@@ -121,7 +128,7 @@ class FactoredFit:
             for name in self._structures.names
         }
         choice = max(first, key=lambda option: split.score(first[option]))
-        trials, is_rising = [first[choice]], split.prefers(first[choice], plain)
+        trials, is_rising = [first[choice]], self._gains(first[choice], plain)
         for states in ladder:
             larger = choice._replace(states=states)
             if (
@@ -130,9 +137,15 @@ class FactoredFit:
             ):
                 break
             log_probs = self._trial(larger)
-            if is_rising := split.prefers(log_probs, trials[-1]):
+            if is_rising := self._gains(log_probs, trials[-1]):
                 choice, trials = larger, [*trials, log_probs]
         return choice, trials, is_rising
+
+    def _gains(self, larger: Floats, smaller: Floats) -> bool:
+        """Whether a larger model's held-out scores justify its size."""
+        score = self._split.score(larger)
+        least = self._thrift * _WORTHWHILE_GAIN * (score - self._independent_score)
+        return self._split.prefers(larger, smaller) and score - self._split.score(smaller) > least
 
     @property
     def _can_smooth_tree(self) -> bool:
