@@ -18,7 +18,8 @@ from treesketch.table import Categories, Continuous, Missing
 _MOST_EFFORT = 1000
 # Each member slows every query, so it must add this share of the gain on the tree model so far.
 _WORTHWHILE = 0.01
-_DENSE_TREES_PER_EFFORT = 3
+# Each unit of effort above 1 buys this many cells' worth of dense trees, each with this overhead.
+_DENSE_CELLS_PER_EFFORT, _DENSE_OVERHEAD = 1.8e7, 1e6
 # More trees beat more states, up to a point: the budget for factored ones is to last for this many.
 _FEWEST_FACTORED = 2
 # On a larger table a sum-product network seldom wins, so it gets one tree and not a mixture.
@@ -99,7 +100,8 @@ def fit(
 def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]:
     """The model to return, and the held-out score of each kind that was tried."""
     split = table.split
-    trees = 1 + math.floor(_DENSE_TREES_PER_EFFORT * max(effort - 1, 0))
+    tree_cost = split.training.size * len(table.schema.columns) + _DENSE_OVERHEAD
+    trees = 1 + math.floor(_DENSE_CELLS_PER_EFFORT * max(effort - 1, 0) / tree_cost)
     contest = Contest(table, None, effort, trees)
     first, *others = contest.dense_members()
     if not split.can_judge:
@@ -118,15 +120,21 @@ def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]
             ensemble = larger
         return list(ensemble.members) if ensemble else []
 
-    factored = contest.factored_members(first, _FEWEST_FACTORED, within_budget=True)
-    pool = [*first, *map(contest.simplest, others), *while_they_pay(factored)]
+    # With effort to spare, a tree that loses alone may still add to a mixture.
+    rivals = first if effort <= 1 else first[:1]
+    factored = while_they_pay(
+        contest.factored_members(rivals, _FEWEST_FACTORED, within_budget=True)
+    )
+    trained = [*map(contest.simplest, (first, *others)), *factored]
     networks = _networks(table, effort)
     contest.scores |= {network.name: split.score(network.log_probs) for network in networks}
     # Gaussian leaves would make some of a mixture's answers approximate, so they stand alone.
     if not table.schema.ordered_sizes.any():
-        pool, networks = [*pool, *networks], []
+        trained, networks = [*trained, *networks], []
+    pool = [*first, *trained]
     single = Ensemble.of([contest.simplest(pool)], split)
     options = [single.extended(pool, split, least_gain(single))]
+    options += [Ensemble.of(trained, split)] * (effort > 1)
     options += [Ensemble.of([network], split) for network in networks]
     return split.simplest(
         options, attrgetter("log_probs"), attrgetter("parameters")
