@@ -32,11 +32,13 @@ def read(path: Path) -> pd.DataFrame:
 
 def faults(real: pd.Series, drawn: pd.Series) -> Iterator[str]:
     """The ways in which a sampled column is invalid."""
+    # Where many cells are missing, the known ones need not be typical.
+    frequent = 0.05 if real.isna().mean() < 0.05 else 1
     real = real.dropna()
     if drawn.dtype != real.dtype or drawn.isna().any():
         yield f"{drawn.dtype} with {drawn.isna().sum()} holes"
     shares = real.value_counts(normalize=True)
-    for value, share in shares[shares > 0.05].items():
+    for value, share in shares[shares > frequent].items():
         if abs((drawn == value).mean() - share) > 0.02 + 3 * np.sqrt(share / len(real)):
             yield f"{value!r} in {(drawn == value).mean():.1%} of the rows, not {share:.1%}"
     is_whole = real.dtype.kind in "iuf" and (real % 1 == 0).all()
