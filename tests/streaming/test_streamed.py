@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import treesketch as ts
-from treesketch.table import InMemory, blocks, coarsened, read_dataset, survey
+from treesketch.table import InMemory, blocks, coarsened, number_sample, read_dataset
 from treesketch.table.streamed import Streamed
 
 PATH = nx.path_graph(8)
@@ -128,6 +128,16 @@ def test_every_scheduler_gives_the_same_bits(scheduler, chain):
         assert_array_equal(mine, theirs)
 
 
+def test_number_columns_travel_to_other_processes():
+    table = np.random.default_rng(0).normal(size=(2000, 3)).cumsum(axis=1)
+    wanted = ts.fit_graphical(table).log_prob(table)
+    with dask.config.set(
+        scheduler="processes", num_workers=2, **{"multiprocessing.context": "fork"}
+    ):
+        blocks = da.from_array(table, (700, -1))
+        assert_allclose(ts.fit_graphical(blocks).log_prob(blocks), wanted)
+
+
 def test_labels_may_be_absent_from_early_partitions(frame, cache):
     assert_same_dataset(read_dataset(dd.from_pandas(frame, 6)), read_dataset(frame))
 
@@ -168,12 +178,10 @@ def test_a_column_may_turn_out_to_hold_numbers(chain, mapped, cache):
 
 
 @pytest.mark.parametrize("missing", ["unobserved", "outcome"])
-@pytest.mark.parametrize("surveyed", [1000, 3000])
-def test_numbers_get_the_cells_that_they_get_in_memory(
-    frame, cache, missing, surveyed, monkeypatch
-):
-    monkeypatch.setattr(survey, "_SAMPLE_ROWS", surveyed)
-    monkeypatch.setattr(survey, "_FEWEST_SAMPLE_ROWS", surveyed)
+@pytest.mark.parametrize("most", [1000, 3000])
+def test_numbers_get_the_cells_that_they_get_in_memory(frame, cache, missing, most, monkeypatch):
+    monkeypatch.setattr(number_sample, "_SAMPLE_ROWS", most)
+    monkeypatch.setattr(number_sample, "_FEWEST_SAMPLE_ROWS", most)
     rng = np.random.default_rng(0)
     zips = rng.choice(10**5, 200, replace=False)[rng.zipf(1.2, 3000) % 200]
     frame = frame.assign(

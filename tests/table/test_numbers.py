@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from treesketch._util.runtime import using_threads
 from treesketch.storage import read_schema, schema_header
 from treesketch.table import CellMap, between, coarsened, finest, read_dataset
+from treesketch.table.number_sample import rows_to_sample
 from treesketch.table.parts import Part
-from treesketch.table.survey import rows_to_survey
 
 RNG = np.random.default_rng(0)
 WHOLE = {
@@ -274,7 +275,7 @@ def test_what_each_column_becomes():
 
 def test_a_column_that_the_sample_misses_still_gets_cells():
     values = np.full((400_000, 1), np.nan)
-    unsampled = np.setdiff1d(np.arange(900), rows_to_survey(*values.shape))
+    unsampled = np.setdiff1d(np.arange(900), rows_to_sample(*values.shape))
     values[unsampled, 0] = RNG.normal(size=len(unsampled))
     assert read_dataset(values).schema.ordered_sizes[0] > 50
 
@@ -379,3 +380,16 @@ def test_any_column_gives_a_sound_distribution(seed):
             Part(values[:9]), cells.repeat(min(len(values), 9), axis=0)
         )
         assert ((chances > 0) & (chances <= 1)).all()
+
+
+def test_threads_change_neither_scores_nor_draws():
+    table = RNG.normal(size=(40_000, 20))
+
+    def run(threads):
+        with using_threads(threads):
+            dataset = read_dataset(table)
+            drawn = dataset.schema.decode(dataset.rows, np.random.default_rng(0))
+            return dataset.rows.log_within, coarsened(dataset, 8).rows.log_within, drawn
+
+    for one, several in zip(run(1), run(3), strict=True):
+        assert_array_equal(one, several)

@@ -7,12 +7,12 @@ import numpy as np
 
 from treesketch._util.ragged import Ints
 from treesketch.table.labels import Labels
+from treesketch.table.number_sample import NumberSample
 from treesketch.table.parts import Part
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Schema
 from treesketch.table.schema_builder import Reading, SchemaBuilder
 from treesketch.table.source import Source, read_source
-from treesketch.table.survey import Survey
 from treesketch.table.weights import WeightSums, weigh
 
 
@@ -83,11 +83,11 @@ def scan_block(
     return Packed(rows if findings.is_kept else None, findings)
 
 
-def survey_block(
+def sample_block(
     columns: set[int], picked: Ints | None, block: Any, counts: Any, weights: Any
-) -> Survey:
+) -> NumberSample:
     """Some of a block's rows, to describe its number `columns`."""
-    return Survey.of(*weigh(read_source(block), counts, weights), columns, picked)
+    return NumberSample.of(*weigh(read_source(block), counts, weights), columns, picked)
 
 
 def recode_block(schema: Schema, sums: WeightSums | None, packed: Packed) -> Packed:

@@ -5,11 +5,11 @@ from typing import Any
 
 from treesketch.table.dataset import Dataset, InMemory
 from treesketch.table.misreads import check_totals
+from treesketch.table.number_sample import NumberSample, finished_schema, rows_to_sample
 from treesketch.table.rows import Rows
 from treesketch.table.schema import Missing, Schema
 from treesketch.table.schema_builder import Categories, Continuous, Reading, SchemaBuilder
 from treesketch.table.streamed import in_blocks, packs_whole, read_streamed
-from treesketch.table.survey import Survey, finished_schema, rows_to_survey
 from treesketch.table.weights import WeightSums, weigh
 
 #: A dataset, and what encodes the same rows under another schema of its columns.
@@ -61,14 +61,14 @@ def _read_whole(data: Any, reading: Reading, counts: Any, weights: Any, valid: A
     occurrences = builder.absorb_held_out(valid)
     rows = builder.absorb(source, repeats)
     builder.settle(occurrences + (source.size if repeats is None else int(repeats.sum())))
-    survey = None
+    sample = None
     if builder.numeric:
-        picked = rows_to_survey(source.size, len(source.columns))
-        survey = Survey.of(source, repeats, whole, builder.numeric, picked)
-    schema = finished_schema(builder, survey)
+        picked = rows_to_sample(source.size, len(source.columns))
+        sample = NumberSample.of(source, repeats, whole, builder.numeric, picked)
+    schema = finished_schema(builder, sample)
 
     def encoded(schema: Schema, rows: Rows | None = None) -> Dataset:
         rows = rows or schema.encode(source)
         return InMemory(schema, rows._replace(weights=scaled, counts=repeats))
 
-    return encoded(schema, None if survey or schema.columns_with_holes else rows), encoded
+    return encoded(schema, None if sample or schema.columns_with_holes else rows), encoded

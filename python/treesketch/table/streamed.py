@@ -19,20 +19,20 @@ from treesketch._util.ragged import Floats, Ints, starts_of
 from treesketch._util.runtime import memory_size
 from treesketch.table import blocks as mapped
 from treesketch.table.blocks import Blocks, MappedBlocks, Task
+from treesketch.table.number_sample import NumberSample, finished_schema, rows_to_sample
 from treesketch.table.packing import (
     Findings,
     Packed,
     encode_block,
     packed_bytes,
     recode_block,
+    sample_block,
     scan_block,
-    survey_block,
 )
 from treesketch.table.rows import Rows, pick_rows
 from treesketch.table.schema import Schema, Unknown
 from treesketch.table.schema_builder import Reading, SchemaBuilder
 from treesketch.table.source import Source, is_sparse, read_source
-from treesketch.table.survey import Survey, finished_schema, rows_to_survey
 from treesketch.table.weights import WeightSums
 
 Result = TypeVar("Result")
@@ -129,20 +129,20 @@ def read_streamed(
     builder = _merged(list(found.values()), reading, valid)
     parts = [findings.weights for findings in found.values() if findings.weights]
     sums = reduce(WeightSums.merge, parts).checked() if parts else None
-    survey = _survey(blocks, inputs, lengths, builder) if builder.numeric else None
+    sample = _number_sample(blocks, inputs, lengths, builder) if builder.numeric else None
     held = {i: (scanned[i], findings) for i, findings in found.items() if findings.is_kept}
     encoded = partial(_encoded, blocks, inputs, lengths, sums, held)
-    return encoded(finished_schema(builder, survey)), encoded
+    return encoded(finished_schema(builder, sample)), encoded
 
 
-def _survey(
+def _number_sample(
     blocks: Blocks, inputs: list[list[Task]], lengths: list[int], builder: SchemaBuilder
-) -> Survey:
-    picked = rows_to_survey(sum(lengths), len(builder.layout.columns))
+) -> NumberSample:
+    picked = rows_to_sample(sum(lengths), len(builder.layout.columns))
     pieces = [None] * len(lengths) if picked is None else _by_block(picked, lengths)
     wanted = list(map(blocks.constant, pieces))
-    surveys = blocks.map(partial(survey_block, builder.numeric), wanted, *inputs)
-    return Survey.joined(blocks.gather(list(compress(surveys, lengths)), "Finding cells"))
+    samples = blocks.map(partial(sample_block, builder.numeric), wanted, *inputs)
+    return NumberSample.joined(blocks.gather(list(compress(samples, lengths)), "Finding cells"))
 
 
 def _encoded(

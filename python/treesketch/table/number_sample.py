@@ -29,10 +29,10 @@ _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS = 2**16, 2**12, 2**26
 _FEWEST_KNOWN = 32
 
 
-class Survey(NamedTuple):
+class NumberSample(NamedTuple):
     """Some rows of a table, and what they may miss."""
 
-    sample: Source
+    source: Source
     weights: Floats | None
     counts: Ints | None
     #: For number columns with few values, all of those. None if the sample is the whole table.
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
         weights: Floats | None,
         columns: Collection[int],
         picked: Ints | None,
-    ) -> "Survey":
+    ) -> "NumberSample":
         """Of the rows `picked`, or of all."""
         if picked is None:
             return cls(source, weights, counts, None)
@@ -55,26 +55,26 @@ class Survey(NamedTuple):
         return cls(source.take(picked), taken[0], taken[1], distinct)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Survey"]) -> "Survey":
-        samples, first = [block.sample for block in blocks], blocks[0]
-        columns = zip(*(sample.by_column() for sample in samples), strict=True)
+    def joined(cls, blocks: Sequence["NumberSample"]) -> "NumberSample":
+        sources, first = [block.source for block in blocks], blocks[0]
+        columns = zip(*(source.by_column() for source in sources), strict=True)
         parts = list(map(Part.joined, columns))
-        sample = Source(first.sample.kind, first.sample.columns, first.sample.dtypes, parts)
+        source = Source(first.source.kind, first.source.columns, first.source.dtypes, parts)
         weights, counts = (
             None if arrays[0] is None else np.concatenate(arrays)
             for arrays in zip(*((block.weights, block.counts) for block in blocks), strict=True)
         )
         if first.distinct is None:
-            return cls(sample, weights, counts, None)
+            return cls(source, weights, counts, None)
         found = [block.distinct or {} for block in blocks]
         shared = set(found[0]).intersection(*found)
         distinct = {k: Part.joined([each[k] for each in found]) for k in shared}
-        return cls(sample, weights, counts, distinct)
+        return cls(source, weights, counts, distinct)
 
     def column(self, k: int) -> tuple[Tally, Unit, Array | None]:
         """A number column's tally in some unit, and all of its values if they are few."""
-        name = self.sample.columns[k]
-        part = number_part(name, self.sample.part(k))
+        name = self.source.columns[k]
+        part = number_part(name, self.source.part(k))
         tally, distinct = self._tally(part), None
         if self.distinct is None:
             distinct = tally.values if self.weights is None else _known_values(part)
@@ -89,7 +89,7 @@ class Survey(NamedTuple):
 
     def labels(self, k: int) -> Labels:
         """The values of a column that has few, as the table spells them."""
-        part = (self.distinct or {}).get(k) or self.sample.part(k)
+        part = (self.distinct or {}).get(k) or self.source.part(k)
         part = part.take(~part.holes()).as_labels()
         return tuple(part.labels[i] for i in np.unique(part.values))
 
@@ -104,30 +104,30 @@ class Survey(NamedTuple):
         return Tally.of(values.view(np.uint8) if values.dtype == bool else values, None, None)
 
 
-def rows_to_survey(size: int, width: int) -> Ints | None:
+def rows_to_sample(size: int, width: int) -> Ints | None:
     """Their numbers, or None for all."""
     most = int(np.clip(_SAMPLE_CELLS // width, _FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS))
     return None if size <= most else pick_rows(size, most, np.random.default_rng(0))
 
 
-def finished_schema(builder: SchemaBuilder, survey: Survey | None) -> Schema:
-    """The schema, given a survey if the builder found number columns."""
-    if builder.reading.schema or survey is None:
+def finished_schema(builder: SchemaBuilder, sample: NumberSample | None) -> Schema:
+    """The schema, given a sample if the builder found number columns."""
+    if builder.reading.schema or sample is None:
         return builder.reading.schema or builder.draft({})
     labels: dict[int, Labels] = {}
     quantities, candidates = {}, {}
     for k in sorted(builder.numeric):
-        tally, unit, distinct = survey.column(k)
+        tally, unit, distinct = sample.column(k)
         has_two = distinct is not None and len(distinct) == 2 and k not in builder.forced
         if has_two or not len(tally.values):
-            labels[k] = survey.labels(k)
+            labels[k] = sample.labels(k)
             continue
         quantities[k] = describe(tally, unit, builder.layout.dtypes[k])
         if tally.recurs and distinct is not None and could_be_codes(quantities[k], distinct):
             candidates[k] = distinct
     builder.numeric -= labels.keys()
     schema = builder.draft(labels).with_numbers(quantities)
-    codes = find_codes(schema, candidates, survey.sample, survey.counts)
+    codes = find_codes(schema, candidates, sample.source, sample.counts)
     return schema.with_numbers(codes) if codes else schema
 
 
