@@ -1,11 +1,12 @@
 """Fitting latent trees and mixtures of them."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from treesketch._util.arguments import Seed, whole_number
 from treesketch._util.docstrings import with_shared_keywords
 from treesketch.latent.contest import Contest
+from treesketch.latent.model import LatentTree
 from treesketch.model import Mixture, Model, Report
 from treesketch.model.candidate import Candidate
 from treesketch.model.ensemble import Ensemble
@@ -32,7 +33,7 @@ def fit_latent(
     seed: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
-) -> Model:
+) -> LatentTree | Mixture:
     """Fit a tree with a hidden state beside each column, or a mixture of such trees.
 
     Parameters
@@ -93,7 +94,7 @@ def fit_latent(
         return _mixture(fit, Ensemble.of(members, fit.split), models)
     report = models[0].report
     models[0]._report = Report(**{**report, "candidates": report.candidates | contest.scores})
-    return models[0]
+    return cast("LatentTree", models[0])
 
 
 def _chosen(contest: Contest, trees: int) -> list[Candidate]:

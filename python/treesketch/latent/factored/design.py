@@ -54,7 +54,7 @@ def design(
 
 
 class Schedule(NamedTuple):
-    """How EM goes through the rows, and its cost. A unit of work is about a nanosecond."""
+    """How EM goes through the rows, and its cost."""
 
     epochs: int
     steps: int  #: In an epoch.

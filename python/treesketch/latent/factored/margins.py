@@ -68,4 +68,5 @@ def _stretched_ranks(numbers: Numbers) -> Floats:
     usual = np.median(windows, axis=1)
     spans = masses * np.clip(spacings / np.maximum(usual, 1e-300), 1, _MOST_STRETCH)
     ranks = (np.cumsum(spans) - spans / 2) / spans.sum()
-    return np.arcsin(np.sqrt(ranks)) * (2 / np.pi)
+    stretched: Floats = np.arcsin(np.sqrt(ranks)) * (2 / np.pi)
+    return stretched

@@ -11,6 +11,7 @@ from treesketch import _core
 from treesketch._util.jobs import Jobs
 from treesketch._util.ragged import Floats
 from treesketch._util.runtime import memory_size, require_memory
+from treesketch.latent.factored.budget import Budget, most_cells
 from treesketch.latent.factored.design import STATE_STEP, Schedule, design, schedule
 from treesketch.latent.factored.margins import Margins
 from treesketch.latent.factored.model import tree_of
@@ -23,12 +24,6 @@ from treesketch.model.resolution import fine_cells
 from treesketch.structure.hidden import resized
 from treesketch.structure.tree import Tree
 
-# Work at an effort of 1: this much for a table of half a million cells, growing as this power.
-_WORK, _CELLS, _POWER = 2.2e10, 5e5, 0.35
-# A small table gets less, since it cannot support the states that more would buy.
-_WORK_PER_SMALL_CELL, _SMALL_ROWS, _LEAST_WIDTH = 2e4, 500, 32
-_PARAMETERS = 6e7  # Of all trees together, at an effort of 1. Each takes 20 bytes in a model.
-_ROWS_PER_STATE = 12
 _TRIAL_STATES = 16, 64, 256
 _TRIAL_EPOCHS = 0.5  # As a share of a full run's.
 _TRIAL_WORK = 0.2  # The most for one trial, as a share of all.
@@ -38,11 +33,6 @@ _WORTHWHILE_GAIN, _WORTHWHILE_PROMISE = 0.002, 0.01
 # Up to this width, every other member has coarser groups of columns, so that members differ more.
 # In a wider table small losses add up, until the coarse member explains no row best.
 _MOST_COARSENED = 256
-_CELL_CHOICES = 256, 128, 64, 32, 16
-# Links between number columns cost cells² each, in every step.
-_LINK_ENTRIES = 2**21
-# A missing cell costs cells * states² in a query, so a table with many gets fewer cells.
-_MANY_HOLES, _CELLS_WITH_HOLES = 0.02, 64
 
 
 class Choice(NamedTuple):
@@ -61,17 +51,10 @@ class FactoredFit:
     def __init__(
         self, fit: FitInput, tree: Tree | None, effort: float, jobs: Jobs, thrift: float = 1.0
     ) -> None:
-        self.fit = fine_cells(fit, _most_cells(fit, tree))
+        self.fit = fine_cells(fit, most_cells(fit, tree))
         self._given, self._jobs, self._split = tree, jobs, self.fit.split
         self._thrift = thrift
-        rows, width = self._split.training.size, len(fit.schema.columns)
-        small = _WORK_PER_SMALL_CELL * rows * max(width, _LEAST_WIDTH) * (rows / _SMALL_ROWS) ** 0.5
-        self._budget = self._work_left = effort * min(
-            _WORK * (rows * width / _CELLS) ** _POWER, small
-        )
-        self._parameters_left = min(_PARAMETERS * max(effort, 1) ** 0.5, memory_size() / 100)
-        rows_worth = min(rows, self._split.training.mass)
-        self._most_states = int(np.clip(rows_worth / _ROWS_PER_STATE, 2, _core.MAX_FACTORED_STATES))
+        self._budget = Budget(self._split.training, effort)
         self._smoothed: Candidate | None = None
         #: The mean held-out log-likelihood of everything tried.
         self.scores: dict[str, float] = {}
@@ -83,8 +66,13 @@ class FactoredFit:
         to last for at least `members` trees.
         """
         split, fallback = self._split, None
+        smallest = Choice(
+            self._structures.names[0], min(_TRIAL_STATES[0], self._budget.most_states)
+        )
+        if self._plan(smallest, _TRIAL_EPOCHS)[1].peak_bytes > memory_size() / 4:
+            return None
         if self._can_smooth_tree:
-            fallback = Choice(self._structures.names[0], 1)
+            fallback = smallest._replace(states=1)
             self._smoothed = self._trained(fallback, *self._plan(fallback, _TRIAL_EPOCHS))
             plain = max(plain, self._smoothed.log_probs, key=split.score)
         choice, trials, is_rising = self._climb(plain)
@@ -110,10 +98,9 @@ class FactoredFit:
         for member in count():
             tree = self._structures.draw(choice.structure, member, self.fit.generator)
             shape, plan = self._plan(choice, 1.0, tree, is_coarse=is_narrow and member % 2 == 1)
-            is_too_much = plan.work > self._work_left or shape.parameters > self._parameters_left
-            if member and within_budget and is_too_much:
+            if member and within_budget and not self._budget.affords(shape, plan):
                 return
-            self._parameters_left -= shape.parameters
+            self._budget.parameters -= shape.parameters
             yield self._trained(choice, shape, plan)
 
     def _climb(self, plain: Floats) -> tuple[Choice, list[Floats], bool]:
@@ -122,7 +109,9 @@ class FactoredFit:
         Returns the last choice that gained, each such trial's scores, and whether more may gain.
         """
         split = self._split
-        fewest, *ladder = sorted({min(states, self._most_states) for states in _TRIAL_STATES})
+        fewest, *ladder = sorted(
+            {min(states, self._budget.most_states) for states in _TRIAL_STATES}
+        )
         first = {
             Choice(name, fewest): self._trial(Choice(name, fewest))
             for name in self._structures.names
@@ -133,7 +122,7 @@ class FactoredFit:
             larger = choice._replace(states=states)
             if (
                 not is_rising
-                or self._plan(larger, _TRIAL_EPOCHS)[1].work > _TRIAL_WORK * self._budget
+                or self._plan(larger, _TRIAL_EPOCHS)[1].work > _TRIAL_WORK * self._budget.total_work
             ):
                 break
             log_probs = self._trial(larger)
@@ -180,18 +169,13 @@ class FactoredFit:
             is_coarse=is_coarse,
         )
         is_ordered = self._margins.with_hidden_nodes(len(tree.hidden)).is_ordered
-        return shape, schedule(shape, is_ordered, self._split.training.size, epochs)
+        return shape, schedule(shape, is_ordered, self._budget.rows, epochs)
 
     def _largest(self, choice: Choice, members: int) -> Choice:
         """The most states for which the budget lasts, and at least those of `choice`."""
-        states = self._most_states
+        states = self._budget.most_states
         while (states := states // STATE_STEP * STATE_STEP) > choice.states:
-            shape, plan = self._plan(choice._replace(states=states), 1.0)
-            if (
-                members * plan.work <= self._work_left
-                and members * shape.parameters <= self._parameters_left
-                and plan.peak_bytes <= memory_size() / 4
-            ):
+            if self._budget.affords(*self._plan(choice._replace(states=states), 1.0), members):
                 return choice._replace(states=states)
             states = int(0.9 * states)
         return choice
@@ -201,8 +185,9 @@ class FactoredFit:
         require_memory(
             plan.peak_bytes, f"training {name}", "Ask for fewer states, or merge rare categories."
         )
-        self._work_left -= plan.work
-        run = Run(shape, self._margins, self._split, plan, self.fit.generator)
+        self._budget.work -= plan.work
+        training = self._split.training.sample(self._budget.rows, self.fit.generator)
+        run = Run(shape, self._margins, training, self._split.held_out, plan, self.fit.generator)
         run.train(self._jobs.epochs(plan.epochs, name, self.fit.progress))
         rows = self._split.held_out
         engine = _core.FactoredEngine(shape.native, *run.factors())
@@ -236,14 +221,3 @@ def _next_gain(scores: list[float]) -> float:
     """What one more rung of the ladder may add, if the gains go on shrinking as they have."""
     gains = np.diff(scores)
     return float(gains[-1] * min(1.0, gains[-1] / gains[-2] if len(gains) > 2 else 0.5))
-
-
-def _most_cells(fit: FitInput, tree: Tree | None) -> int:
-    """For each number column: as many as the rows can fill and the links can afford."""
-    rows, is_ordered = fit.split.training.rows, fit.schema.ordered_sizes > 0
-    if tree is not None:
-        is_ordered = is_ordered & (tree.parents[: tree.width] < tree.width)
-    most = min(3 * rows.mass**0.5, (_LINK_ENTRIES / max(1, is_ordered.sum())) ** 0.5)
-    if is_ordered.any() and rows.missing_shares(1024)[is_ordered].mean() > _MANY_HOLES:
-        most = min(most, _CELLS_WITH_HOLES)
-    return next((cells for cells in _CELL_CHOICES if cells <= most), _CELL_CHOICES[-1])

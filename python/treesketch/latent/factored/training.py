@@ -13,7 +13,6 @@ from treesketch.latent.factored.margins import Margins
 from treesketch.latent.factored.shape import FactoredShape, Factors
 from treesketch.latent.factored.tuning import Tuner
 from treesketch.latent.training import shuffled
-from treesketch.model.held_out import Split
 from treesketch.structure.hidden import resized
 from treesketch.table import Rows
 
@@ -32,7 +31,8 @@ class Run:
         self,
         shape: FactoredShape,
         margins: Margins,
-        split: Split,
+        training: Rows,
+        held_out: Rows,
         schedule: Schedule,
         generator: np.random.Generator,
     ) -> None:
@@ -41,11 +41,12 @@ class Run:
         self._trainer = _core.FactoredTrainer(
             shape.native, margins.probabilities.values, margins.ranks, native_seed(generator)
         )
-        self._training = np.arange(self._add(shuffled(split.training.rows, generator)))
-        held_out = split.held_out.take(generator.permutation(split.held_out.size))
+        self._training = np.arange(self._add(shuffled(training, generator)))
+        self._within_cells = held_out.mean(held_out.scored(np.zeros(held_out.size)))
+        held_out = shuffled(held_out, generator)
         self._held_out = np.arange(len(self._training), self._add(held_out))
         scored = min(held_out.size, _SCORED_BLOCKS * _core.ROWS_PER_BLOCK)
-        self._scored = held_out.take(np.arange(scored))
+        self._scored_mass = held_out.take(np.arange(scored)).mass
         self._tuner = Tuner(shape, margins.is_ordered)
         self._trainer.start(_PULL, _RADIUS, _STAY)
         self.history: list[float] = []
@@ -81,9 +82,8 @@ class Run:
             self._trainer.step(batch, decay)
 
     def _score(self) -> float:
-        rows = self._scored
         total = self._trainer.score(self._held_out[:_SCORED_BLOCKS])
-        return total / rows.mass + rows.mean(rows.scored(np.zeros(rows.size)))
+        return total / self._scored_mass + self._within_cells
 
     def _tune(self) -> None:
         count = max(len(self._training) // self._schedule.steps, _LEAST_TUNING_BLOCKS)

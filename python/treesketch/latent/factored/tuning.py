@@ -36,7 +36,8 @@ class Tuner:
         self.settings: Floats = np.tile(_START, (size, 1))
 
     def proposal(self) -> Floats:
-        return self.settings * _STEP ** (self._directions * self._is_used)
+        proposed: Floats = self.settings * _STEP ** (self._directions * self._is_used)
+        return proposed
 
     def learn(self, gains: Floats) -> None:
         """Take in what each setting's proposal gained."""
