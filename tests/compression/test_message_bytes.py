@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 
 import treesketch as ts
+from factored_reference import random_factored_tree
 from latent_reference import random_latent_tree
 from spn.networks import figure_1, random_root
+from treesketch.spn import Categorical, Product
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -26,12 +28,24 @@ def spins():
     return ts.spins.ising(nx.star_graph(3), 0.5)
 
 
-@pytest.fixture(params=["figure 1", "mixed", "mixture", "spins"])
+def factored():
+    return random_factored_tree(np.random.default_rng(0), [2, 3, 2], [0, 3], hidden=1)
+
+
+def nested():
+    network = ts.SPN(
+        Product([Categorical(k, [1 - 1e-9, *[1e-9 / n] * n]) for k, n in enumerate([1, 2, 1])])
+    )
+    return ts.Mixture([mixture(), factored().to_ttns(), network], [3, 2, 1])
+
+
+@pytest.fixture(params=["figure 1", "mixed", "nested", "factored", "spins"])
 def message(request):
     builders = {
         "figure 1": figure_1,
         "mixed": lambda: ts.SPN(random_root(np.random.default_rng(1), [0, 3, 0, 2])),
-        "mixture": mixture,
+        "nested": nested,
+        "factored": factored,
         "spins": spins,
     }
     return ts.compress(builders[request.param](), 0.1)
@@ -60,10 +74,16 @@ def test_bytes_and_pickles_round_trip(message):
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [("spn", figure_1), ("mixture", mixture), ("ttns", spins)]
+    ("name", "model"),
+    [
+        *[("spn", figure_1), ("mixture", mixture), ("ttns", spins)],
+        *[("spn_v2", figure_1), ("mixture_v2", nested), ("ttns_v2", spins)],
+    ],
 )
-def test_messages_of_the_first_release_decode(name, model):
-    message = ts.Message.from_bytes((SAVED / f"{name}.message").read_bytes())
+def test_saved_messages_of_each_version_decode(name, model):
+    message = pickle.loads(
+        pickle.dumps(ts.Message.from_bytes((SAVED / f"{name}.message").read_bytes()))
+    )
     assert ts.total_variation(model(), message.decode()).low <= message.bound <= 0.1
 
 
@@ -97,17 +117,19 @@ def test_mangled_contents_under_a_right_checksum_give_a_model_or_an_error(messag
             decodes_or_is_refused(data[:5] + zlib.crc32(body).to_bytes(4, "little") + body)
         )
 
-        structure = {name: array.copy() for name, array in envelope.structure.items()}
+        parts = [part for part in envelope.walk() if part.structure]
+        part = parts[rng.integers(len(parts))]
+        structure = {name: array.astype(np.int64) for name, array in part.structure.items()}
         array = structure[rng.choice(list(structure))]
         array[rng.integers(len(array))] = rng.choice([-1, 0, 1, 2, 3, 7, 2**31 - 1])
         changes = [
             {"structure": structure},
-            {"bits": envelope.bits - 1},
+            {"bits": part.bits - 1},
             {"resolution": 3},
             {"kind": "?"},
         ]
         change = changes[rng.choice(4, p=[0.85, 0.05, 0.05, 0.05])]
-        outcomes.append(decodes_or_is_refused(dataclasses.replace(envelope, **change).to_bytes()))
+        outcomes.append(decodes_or_is_refused(dataclasses.replace(part, **change).to_bytes()))
     assert any(outcomes)
     assert not all(outcomes)
 

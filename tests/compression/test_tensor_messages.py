@@ -60,7 +60,7 @@ def test_signed_cores_are_refused():
         ts.compress(ts.TTNS([(0, 1)], [np.eye(2), [[0.5, -0.1], [0.2, 0.4]]]), 0.1)
 
 
-@pytest.mark.parametrize("floor", [0.01, 0.3, np.inf])
+@pytest.mark.parametrize("floor", [0.01, 0.3])
 def test_the_certificate_covers_the_guard_of_a_fitted_network(floor):
     bare = ts.TTNS([(0, 1)], [np.eye(2), [[0.5, 0], [0, 0.5]]])
     guard = Guard(bare._tree, bare._schema.sizes, np.full(6, 0.5), floor)
@@ -71,12 +71,22 @@ def test_the_certificate_covers_the_guard_of_a_fitted_network(floor):
     else:
         message = ts.compress(model, 0.1)
         assert ts.total_variation(model, message.decode()).value <= message.bound + 1e-14 <= 0.1
+        assert np.isfinite([model.log_prob([0, 1]), message.decode().log_prob([0, 1])]).all()
 
 
-def test_a_fit_that_answers_from_another_tree_is_compressed_on_that_tree():
+def test_the_default_fit_comes_back_as_the_same_network():
     rng = np.random.default_rng(0)
-    rows = rng.integers(2, size=(300, 1)) ^ (rng.random((300, 7)) < [0, *[0.2] * 6])
-    model = ts.fit_ttns(rows)
-    assert not np.array_equal(model._guard.tree.parents, model._tree.parents)
-    message = ts.compress(model, 0.01)
+    model = ts.fit_ttns(rng.integers(2, size=(300, 1)) ^ (rng.random((300, 7)) < [0, *[0.2] * 6]))
+    message = ts.Message.from_bytes(ts.compress(model, 0.01).to_bytes())
+    assert message.decode().ranks == model.ranks
+    distance = np.abs(contracted_distribution(model) - contracted_distribution(message.decode()))
+    assert 0 < distance.sum() / 2 <= message.bound <= 0.01
+
+
+def test_hidden_nodes_keep_their_names():
+    tree, rng = nx.Graph([(k, ("hub", 1)) for k in range(3)]), np.random.default_rng(0)
+    tree.nodes["hub", 1]["hidden"] = True
+    model = ts.TTNS(tree, [*rng.random((3, 2, 2)), rng.random((1, 2, 2, 2))])
+    message = ts.Message.from_bytes(ts.compress(model, 0.01).to_bytes())
+    assert nx.utils.graphs_equal(message.decode().tree, model.tree)
     assert ts.total_variation(model, message.decode()).value <= message.bound <= 0.01

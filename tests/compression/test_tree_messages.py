@@ -4,7 +4,7 @@ import pytest
 import treesketch as ts
 from latent_reference import dense_distribution, random_latent_tree
 from spn.networks import random_distribution
-from treesketch.compression.counts import quantise_rows, read_counts, write_counts
+from treesketch.compression.integers import read_integers, write_integers
 
 
 def through_bytes(model, epsilon):
@@ -32,6 +32,9 @@ def test_the_certificate_of_a_latent_tree_lies_between_its_two_bounds():
         assert (
             np.abs(dense_distribution(model) - dense_distribution(decoded)).sum() / 2
             <= message.bound + 1e-14
+        )
+        np.testing.assert_array_equal(
+            dense_distribution(model) > 0, dense_distribution(decoded) > 0
         )
         assert message.bound <= min(epsilon, sum_of_row_distances(model, decoded) + 1e-14)
 
@@ -64,17 +67,11 @@ def test_labels_survive():
     assert through_bytes(model, 0.01).decode().categories == model.categories
 
 
-@pytest.mark.parametrize("resolution", [1, 2, 1000, 2**46])
-def test_counts_read_back(resolution):
+@pytest.mark.parametrize("limit", [1, 2, 1000, 2**47])
+def test_integers_read_back(limit):
     rng = np.random.default_rng(0)
-    widths = rng.choice([1, 2, 5, 300], 40)
-    distributions = np.concatenate(
-        [random_distribution(rng, width, zeros=True) for width in widths]
-    )
-    counts = quantise_rows(distributions, widths, resolution)
-    np.testing.assert_array_equal(
-        read_counts(write_counts(counts, widths), widths, resolution), counts
-    )
+    integers = rng.integers(limit, size=999) >> rng.integers(10, size=999)
+    np.testing.assert_array_equal(read_integers(write_integers(integers), 999), integers)
 
 
 @pytest.mark.parametrize("trees", [1, 2])

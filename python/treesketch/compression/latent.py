@@ -1,56 +1,54 @@
-"""Messages for latent trees and their mixtures."""
-
-from __future__ import annotations
+"""Messages for latent trees with dense tables."""
 
 import numpy as np
 
 from treesketch.compression.envelope import Envelope
-from treesketch.compression.tables import TableMixture, TableTree
+from treesketch.compression.tables import TableTree, read_version_1
 from treesketch.latent import LatentTree
 from treesketch.latent.layout import Layout
 from treesketch.model import Mixture
 from treesketch.model.report import Report
-from treesketch.storage import stored
+from treesketch.storage import State, stored
 from treesketch.structure.tree import Tree
+from treesketch.table import Schema
 
 
-def encode(model: LatentTree | Mixture, epsilon: float) -> Envelope:
-    members = model.members if isinstance(model, Mixture) else (model,)
-    weights = model.weights if isinstance(model, Mixture) else np.ones(1)
-    layouts = [member._layout for member in members]
-    structure = {
-        "parents": np.concatenate([layout.tree.parents for layout in layouts]),
-        "states": np.concatenate([layout.states for layout in layouts], dtype=np.int32),
-    }
-    values = np.concatenate([weights, *(member._values for member in members)])
-    return _latent_tables(layouts).pack(model, structure, values, epsilon)
+def encode(model: LatentTree, epsilon: float) -> Envelope:
+    layout = model._layout
+    structure = layout.tree.state() | {"states": layout.states.astype(np.int32)}
+    return _tables(layout).pack(model, structure, model._values, epsilon)
 
 
-def decode(envelope: Envelope) -> LatentTree | Mixture:
+def decode(envelope: Envelope) -> LatentTree:
+    values = _tables(_layout(envelope.schema, envelope.structure)).unpack(envelope)
+    return LatentTree._from_state(
+        envelope.schema, {**envelope.structure, "tables": values}, Report()
+    )
+
+
+def decode_version_1_mixture(envelope: Envelope) -> Mixture:
+    """Its members are all latent trees, and share one payload."""
     schema = envelope.schema
     parents, states = (
         stored(envelope.structure, name, np.int32).reshape(-1, len(schema.columns))
         for name in ("parents", "states")
     )
-    layouts = [
-        Layout(Tree(above), schema.sizes, own) for above, own in zip(parents, states, strict=True)
-    ]
-    weights, *tables = _latent_tables(layouts).unpack(envelope)
+    structures = [{"parents": a, "states": b} for a, b in zip(parents, states, strict=True)]
+    weights, *tables = read_version_1(envelope, [_tables(_layout(schema, s)) for s in structures])
     members = [
-        LatentTree._from_state(
-            schema, {"parents": above, "states": own, "tables": values}, Report()
-        )
-        for above, own, values in zip(parents, states, tables, strict=True)
+        LatentTree._from_state(schema, structure | {"tables": values}, Report())
+        for structure, values in zip(structures, tables, strict=True)
     ]
-    return (
-        members[0] if envelope.kind == LatentTree._kind else Mixture._of(members, weights, Report())
-    )
+    return Mixture._of(members, weights, Report())
 
 
-def _latent_tables(layouts: list[Layout]) -> TableMixture:
+def _layout(schema: Schema, structure: State) -> Layout:
+    tree = Tree.of_state(structure, schema.columns)
+    states = stored(structure, "states", np.int32, tree.size)
+    return Layout(tree, tree.node_sizes(schema.sizes), states)
+
+
+def _tables(layout: Layout) -> TableTree:
     """A row is the parent's value and state, and every child receives the node's whole outcome."""
-    members = []
-    for layout in layouts:
-        shapes = layout.shapes.reshape(-1, 2, 2).prod(axis=2).tolist()
-        members.append(TableTree(layout.tree, shapes, [1] * len(shapes)))
-    return TableMixture(members)
+    shapes = layout.shapes.reshape(-1, 2, 2).prod(axis=2).tolist()
+    return TableTree(layout.tree, shapes, [1] * len(shapes))

@@ -1,4 +1,7 @@
-"""Messages for sum-product networks: finding each Gaussian leaf its points."""
+"""Messages for sum-product networks, by the paper's scheme in spn/codecs.
+
+This adds the source of each Gaussian leaf's points, and keeps rare categories possible.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +17,14 @@ from treesketch.compression.envelope import Envelope
 from treesketch.spn import SPN
 from treesketch.spn.alignment import certify
 from treesketch.spn.codecs.network import Encoding, NetworkCodec, exact_fraction
-from treesketch.spn.network import Kind, Network, cells_of, real_lines, split_gaussians
+from treesketch.spn.network import Kind, Network, cells_of, reals_of, split_gaussians
 from treesketch.spn.state import read_structure, structure_state
 from treesketch.storage import State
 
 _MOST_BATCHES = 100
+# A node's zeros together get at most this share of one rounding step. Over a whole network that
+# is under ε/16, and rounding the weights uses only half of its ε/3.
+_SHARE_FOR_ZEROS = 1 / 16
 
 
 def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator) -> Envelope:
@@ -28,7 +34,15 @@ def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator
         _DrawnPoints(network, generator) if data is None else _RoutedPoints(model, data, generator)
     )
     encoding = codec.encode(network, source.batches)
-    bound = certify(network, codec.decode(encoding)[0])
+    decoded = codec.decode(encoding)[0]
+    structure = _recoded_links(structure_state(network), lambda run: np.diff(run, prepend=0))
+    lost = (decoded.parameters == 0) & (network.parameters > 0)
+    if any(lost[positions].any() for _, positions in network.groups(Kind.SUM, Kind.CATEGORICAL)):
+        decoded, structure = (
+            _without_zeros(decoded, codec),
+            {**structure, "lifted": np.ones(1, int)},
+        )
+    bound = certify(network, decoded)
     if bound > epsilon:
         raise ValueError(
             f"epsilon is {epsilon}, but rounding in float64 leaves this network {bound:.3g} away; "
@@ -37,7 +51,7 @@ def encode(model: SPN, epsilon: float, data: Any, generator: np.random.Generator
     return Envelope(
         kind=model._kind,
         schema=model._schema,
-        structure=_recoded_links(structure_state(network), lambda run: np.diff(run, prepend=0)),
+        structure=structure,
         epsilon=epsilon,
         bound=bound,
         payload=encoding.payload,
@@ -71,7 +85,18 @@ def _decode(envelope: Envelope) -> tuple[Network, list[int]]:
     structure = read_structure(envelope.schema, _recoded_links(envelope.structure, np.cumsum))
     require_memory(8.0 * structure.parameter_offsets[-1], "its parameters", "")
     codec = NetworkCodec(structure, exact_fraction("epsilon", envelope.epsilon))
-    return codec.decode(Encoding(envelope.payload, envelope.bits, envelope.cells))
+    network, leaves = codec.decode(Encoding(envelope.payload, envelope.bits, envelope.cells))
+    return _without_zeros(network, codec) if "lifted" in envelope.structure else network, leaves
+
+
+def _without_zeros(network: Network, codec: NetworkCodec) -> Network:
+    """The decoded network, with a little mass for each weight or probability that is zero."""
+    parameters = network.parameters.copy()
+    for nodes, positions in network.groups(Kind.SUM, Kind.CATEGORICAL):
+        size, resolution = codec.net(nodes[0])
+        lifted = np.maximum(parameters[positions], _SHARE_FOR_ZEROS / (size * resolution))
+        parameters[positions] = lifted / lifted.sum(axis=1, keepdims=True)
+    return network.with_parameters(parameters)
 
 
 def _recoded_links(structure: State, recode: Callable[[Ints], Ints]) -> State:
@@ -109,7 +134,7 @@ class _RoutedPoints:
         rows = model._schema.encode(model._schema.read(data, "data"))
         self._cells = cells_of(rows, self._network.sizes)
         leaves = np.flatnonzero(self._network.kinds == Kind.GAUSSIAN)
-        routed = model._circuit.route(rows.codes, real_lines(rows), native_seed(generator), leaves)
+        routed = model._circuit.route(rows.codes, reals_of(rows), native_seed(generator), leaves)
         self._arrivals = dict(zip(leaves.tolist(), Ragged(*routed).split(), strict=True))
         self._last_batch: dict[int, Ints] = {}
 

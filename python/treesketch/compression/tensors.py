@@ -1,16 +1,12 @@
-"""Messages for tree tensor networks with non-negative cores, which are latent trees in disguise."""
-
-from __future__ import annotations
+"""Messages for tree tensor networks with non-negative cores, which normalise to tables."""
 
 import dataclasses
 
 import numpy as np
 
 from treesketch._util.ragged import Floats, Ints, Ragged
-from treesketch.compression import latent
 from treesketch.compression.envelope import Envelope
-from treesketch.compression.tables import TableMixture, TableTree
-from treesketch.latent import LatentTree
+from treesketch.compression.tables import TableTree
 from treesketch.latent.layout import Layout
 from treesketch.model.report import Report
 from treesketch.storage import stored
@@ -19,56 +15,55 @@ from treesketch.table import Schema
 from treesketch.ttns import TTNS
 from treesketch.ttns.guard import Guard
 
+_TINY = np.finfo(np.float64).tiny
+
 
 def encode(model: TTNS, epsilon: float) -> Envelope:
     schema, tree, guard = model._schema, model._tree, model._guard
-    if guard is not None and guard.floor == np.inf:  # The fit fell back on its tree model.
-        return latent.encode(
-            LatentTree._of(schema, Layout.plain(guard.tree, schema.sizes), guard.tables), epsilon
-        )
-    for column, core in zip(model.columns, model.cores, strict=True):
+    for node, core in zip(tree.names(model.columns), model.cores, strict=True):
         if core.min() < 0:
             raise ValueError(
-                f"the core of column {column!r} has the negative entry {core.min():.3g}, and "
-                "signed cores have no certificate. Use fit_latent for a non-negative model."
+                f"the core of column {node!r} has the negative entry {core.min():.3g}, and signed "
+                "cores have no certificate. Use the default fit_ttns, whose cores are non-negative."
             )
-    ranks = model._cores.below
-    layout, bond_axes = _layout(schema, tree, ranks)
+    layout, bond_axes = _layout(schema, tree, model._ranks)
     tables = _normalised(layout, model.cores, bond_axes)
-    slack = 0.0 if guard is None else _guard_effect(guard, tables)
+    values, slack = Ragged.of_arrays(tables).values, 0.0
+    if guard is not None:  # It makes every row possible, whatever zeros the cores have.
+        values, slack = np.maximum(values, _TINY), _guard_effect(guard, tables)
     if slack > epsilon / 2:
         raise ValueError(
-            f"this fitted network's guard may move its distribution by {slack:.3g}, which leaves no room "
+            f"this network's guard may move its distribution by {slack:.3g}, which leaves no room "
             f"within epsilon={epsilon}. Raise epsilon, or compress a TTNS made of the bare cores."
         )
-    values = Ragged.of_arrays([np.ones(1), *tables]).values
-    structure = {"parents": tree.parents, "ranks": ranks}
-    envelope = TableMixture([layout]).pack(model, structure, values, epsilon - slack)
+    envelope = layout.pack(model, tree.state() | {"ranks": model._ranks}, values, epsilon - slack)
     return dataclasses.replace(
         envelope, epsilon=epsilon, bound=min(envelope.bound + slack, epsilon)
     )
 
 
 def decode(envelope: Envelope) -> TTNS:
-    width = len(envelope.schema.columns)
-    tree = Tree(stored(envelope.structure, "parents", np.int32, width))
-    ranks = stored(envelope.structure, "ranks", np.int32, width)
-    layout, bond_axes = _layout(envelope.schema, tree, ranks)
-    _, values = TableMixture([layout]).unpack(envelope)
-    cores = map(np.moveaxis, layout.split(values), [0] * width, bond_axes)
-    state = {"parents": tree.parents, "ranks": ranks, "cores": Ragged.of_arrays(cores).values}
-    return TTNS._from_state(envelope.schema, state, Report())
+    schema, structure = envelope.schema, envelope.structure
+    tree = Tree.of_state(structure, schema.columns)
+    layout, bond_axes = _layout(schema, tree, stored(structure, "ranks", np.int32, tree.size))
+    cores = map(np.moveaxis, layout.split(layout.unpack(envelope)), [0] * tree.size, bond_axes)
+    return TTNS._from_state(
+        schema, {**structure, "cores": Ragged.of_arrays(cores).values}, Report()
+    )
 
 
 def _layout(schema: Schema, tree: Tree, ranks: Ints) -> tuple[TableTree, list[int]]:
-    """Tables with the axes (bond to the parent, x, bonds to the children), and where each core
-    keeps that first bond. The root is given one, of length 1, after its others.
+    """Tables with the axes (bond to the parent, x, bonds to the children).
+
+    Also returns where each core keeps that first bond. The root is given one, of length 1, after
+    its others.
     """
+    sizes = tree.node_sizes(schema.sizes)
     shapes, axes, bond_axes = [], [0] * tree.size, []
     for node, bonds in enumerate(tree.bonds.split()):
         edges = bonds.tolist()
         children = [edge for edge in edges if edge != node]
-        shapes.append([int(ranks[node]), int(schema.sizes[node]), *ranks[children].tolist()])
+        shapes.append([int(ranks[node]), int(sizes[node]), *ranks[children].tolist()])
         bond_axes.append(1 + [*edges, node].index(node))
         for axis, child in enumerate(children, start=2):
             axes[child] = axis
@@ -76,7 +71,7 @@ def _layout(schema: Schema, tree: Tree, ranks: Ints) -> tuple[TableTree, list[in
 
 
 def _normalised(layout: TableTree, cores: tuple[Floats, ...], bond_axes: list[int]) -> list[Floats]:
-    """From the leaves up, each core takes in its children's masses and becomes a conditional distribution.
+    """From the leaves up, each core absorbs its children's masses and becomes a conditional.
 
     Masses are kept as logarithms, since their ratios can leave float64 in a large network.
     """
@@ -97,16 +92,17 @@ def _normalised(layout: TableTree, cores: tuple[Floats, ...], bond_axes: list[in
             raise ValueError(
                 "the cores contract to zero everywhere, so they define no distribution."
             )
-        tables[node] = (rows / totals).reshape(layout.shapes[node])
+        tables[node] = np.maximum(rows / totals, _TINY * (logs > -np.inf))
+        tables[node] = tables[node].reshape(layout.shapes[node])
         if node != tree.root:
             tables[tree.parents[node]] += layout.along_parent(node, masses - masses.max())
     return tables
 
 
 def _guard_effect(guard: Guard, tables: list[Floats]) -> float:
-    """A bound on how far the guard moves the distribution: the mass that it can add to each conditional.
+    """A bound on how far the guard moves the distribution: the mass it can add to conditionals.
 
-    A column's conditional is a mixture of its distributions given each value of the bond above it.
+    A column's conditional is a mixture of its distributions given each value of the bond above.
     """
     layout = Layout.plain(guard.tree, guard.sizes)
     effect = 0.0

@@ -263,9 +263,6 @@ def reals_of(rows: Rows) -> Floats:
     return np.empty((0, rows.size)) if rows.reals is None else rows.reals
 
 
-real_lines = reals_of
-
-
 def cells_of(rows: Rows, sizes: Ints) -> Floats:
     """A (variables, rows) array of codes and real values, with NaN where missing."""
     cells = rows.codes.unpack().astype(np.float64)
