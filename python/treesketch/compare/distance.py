@@ -17,7 +17,17 @@ _BLOCK_CELLS = 2**24
 
 @dataclass(frozen=True)
 class Distance:
-    """A distance, and an interval around it that has no width if the distance is `exact`."""
+    """A distance and an interval around it, as `total_variation` returns them.
+
+    Parameters
+    ----------
+    value : float
+        The distance or its estimate, which `float()` also gives.
+    low, high : float
+        The ends of the interval.
+    exact : bool
+        Whether every row was added up, so that the interval has no width.
+    """
 
     value: float
     low: float
@@ -31,11 +41,37 @@ class Distance:
 def total_variation(
     a: Model, b: Model, *, samples: int = 100_000, delta: float = 0.05, seed: Seed = None
 ) -> Distance:
-    """Half the L1 distance between two models of the same columns, of any kinds.
+    """Compute half the L1 distance between two models of the same columns.
 
-    It is exact if there are at most 2^20 possible rows. Otherwise it is an unbiased estimate from
-    `samples` draws, and lies between `low` and `high` with probability at least 1 - `delta`.
+    It is exact if there are at most 2^20 possible rows. A number column counts by its cells if the
+    models were fitted to the same rows, or one was decoded from the other. Otherwise the result is
+    an unbiased estimate, with an interval.
 
+    Parameters
+    ----------
+    a, b : Model
+        Models of any families. Their labels and cells may differ.
+    samples : int, default 100000
+        The number of draws behind an estimate.
+    delta : float, default 0.05
+        The greatest chance that the distance lies outside the interval.
+    seed : int or numpy.random.Generator, optional
+        The source of the draws. Without one, the estimate still repeats.
+
+    Returns
+    -------
+    Distance
+        The `value`, and the interval from `low` to `high`.
+
+    Raises
+    ------
+    TypeError
+        If `a` or `b` is not a model.
+    ValueError
+        If their columns differ, or one is real-valued in one model only.
+
+    Examples
+    --------
     >>> from treesketch.spn import SPN, Categorical
     >>> total_variation(SPN(Categorical(0, [0.5, 0.5])), SPN(Categorical(0, [0.25, 0.75]))).value
     0.25

@@ -1,25 +1,36 @@
-"""Several models scored on the same rows, though their columns and labels may be listed apart."""
+"""Several models scored on the same rows, though their columns, labels and cells may differ."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treesketch import _core
 from treesketch._util.arguments import native_seed
-from treesketch._util.ragged import Floats, Ints
+from treesketch._util.ragged import Array, Floats, Ints
 from treesketch.model.base import Model
-from treesketch.table import Labels, Rows, Schema
+from treesketch.model.matching import ByCodes, ByValues, match
+from treesketch.table import Rows, Schema
 from treesketch.table.labels import listed
+from treesketch.table.parts import Part
+
+
+class CommonRows(NamedTuple):
+    """Complete rows in the common schema, and the cells of the columns that are matched by value."""
+
+    rows: Rows
+    values: Mapping[int, Part]
 
 
 class AlignedModels:
-    """The first model's columns, each with every label that any model gives it.
+    """Models on one common schema, which has the first model's columns.
 
-    Columns are matched by name or, with a model of an array, by position. A model gives
-    probability zero to a label that it lacks.
+    Columns are matched by name or, with a model of an array, by position. Scores leave out terms
+    that all models share, so only their differences have a meaning where there are number columns.
     """
 
     def __init__(self, models: Mapping[str, object]) -> None:
@@ -31,59 +42,98 @@ class AlignedModels:
             self.models.append(model)
             self._positions.append(_positions(self.models[0]._schema, model._schema, name))
         first = self.models[0]._schema
-        labels = tuple(self._all_labels(column) for column in range(len(first.columns)))
-        self.schema = Schema(first.columns, labels, first.kind, first.dtypes)
+        labels, numbers = list(first.labels), list(first.numbers)
+        self._matched = {k: found for k in range(len(labels)) if (found := self._match(k))}
+        for k, matched in self._matched.items():
+            if isinstance(matched, ByCodes):
+                labels[k], numbers[k] = matched.labels, matched.numbers
+            else:  # One code holds its place.
+                labels[k], numbers[k] = (0,), None
+        self.schema = replace(first, labels=tuple(labels), numbers=tuple(numbers))
+        self._by_values = [k for k, found in self._matched.items() if isinstance(found, ByValues)]
 
     @property
     def size(self) -> float:
-        """The number of possible rows, which is infinite with a real column."""
-        if self.schema.encoder.real_columns:
+        """The number of rows of common codes, or infinity if codes do not tell all."""
+        if self.schema.encoder.real_columns or self._by_values:
             return math.inf
         return math.prod(map(float, self.schema.sizes))
 
-    def rows_numbered(self, start: int, stop: int) -> Rows:
+    def rows_numbered(self, start: int, stop: int) -> CommonRows:
         """A run of the possible rows, in which the first column varies fastest."""
         sizes = self.schema.sizes
         codes, numbers = np.empty((len(sizes), stop - start), np.uint16), np.arange(start, stop)
-        for line, size in zip(codes, sizes.tolist(), strict=True):
-            numbers, line[:] = np.divmod(numbers, size)
-        return Rows(_core.Codes(sizes, codes))
+        for column, size in zip(codes, sizes.tolist(), strict=True):
+            numbers, column[:] = np.divmod(numbers, size)
+        return CommonRows(Rows(_core.Codes(sizes, codes)), {})
 
     def numbers_of(self, rows: Rows) -> Ints:
         """The inverse of `rows_numbered`."""
         numbers = np.zeros(rows.size, np.int64)
-        for line, size in zip(rows.codes.unpack()[::-1], self.schema.sizes[::-1], strict=True):
-            numbers = numbers * size + line
+        for column, size in zip(rows.codes.unpack()[::-1], self.schema.sizes[::-1], strict=True):
+            numbers = numbers * size + column
         return numbers
 
-    def log_prob(self, index: int, rows: Rows) -> Floats:
-        """One model's score of complete rows."""
-        model = self.models[index]
-        own, known = _translate(
-            rows, self.schema, model._schema, np.argsort(self._positions[index])
-        )
-        return np.where(known, model._log_prob(own), -np.inf)
+    def read(self, data: Any) -> CommonRows:
+        """A user's table. A hole stays missing unless it is an outcome of some model."""
+        source = self.schema.read(data, "data")
+        values = {k: source.part(k) for k in self._by_values}
+        if not values:
+            return CommonRows(self.schema.encode(source), values)
+        rows = self.schema.encode(source.without(self._by_values))
+        codes = rows.codes.unpack()
+        for k, matched in self._matched.items():
+            if isinstance(matched, ByValues):
+                codes[k] = values[k].holes() & (not any(matched.has_holes))
+        return CommonRows(rows._replace(codes=_core.Codes(self.schema.sizes, codes)), values)
 
-    def sample(self, index: int, count: int, generator: np.random.Generator) -> Rows:
+    def log_prob(self, index: int, common: CommonRows) -> Floats:
+        """One model's scores."""
+        model, rows = self.models[index], common.rows
+        if self._is_common(index):
+            return model._log_prob(rows)
+        codes, reals = _cells(self.schema, rows)
+        terms = np.zeros(rows.size)
+        for k, matched in self._matched.items():
+            if isinstance(matched, ByCodes):
+                codes[k], term = matched.encode(index, codes[k])
+            elif matched.numbers[index]:
+                codes[k], term = matched.encode(index, common.values[k])
+            else:
+                reals[k], term = matched.encode(index, common.values[k])
+            terms += term
+        origins = np.argsort(self._positions[index])
+        return model._log_prob(_rows(model._schema, codes, reals, origins)) + terms
+
+    def sample(self, index: int, count: int, generator: np.random.Generator) -> CommonRows:
         """Draws from one model."""
-        schema = self.models[index]._schema
-        real_count = len(schema.encoder.real_columns)
-        reals = np.full((real_count, count), np.nan) if real_count else None
-        blank = Rows(_core.Codes.all_missing(schema.sizes, count), reals=reals)
-        drawn = self.models[index]._complete(blank, native_seed(generator))
-        return _translate(drawn, schema, self.schema, np.array(self._positions[index]))[0]
+        model, positions = self.models[index], self._positions[index]
+        drawn = model._complete(model._schema.blank(count), native_seed(generator))
+        if self._is_common(index):
+            return CommonRows(drawn, {})
+        codes, reals = _cells(model._schema, drawn)
+        values = {}
+        for k, matched in self._matched.items():
+            own = positions[k]
+            if isinstance(matched, ByCodes):
+                codes[own] = matched.draw(index, codes[own], generator)
+            elif own in reals:
+                values[k] = Part(reals[own])
+            else:
+                values[k], codes[own] = matched.draw(index, codes[own], generator), 0
+        return CommonRows(_rows(self.schema, codes, reals, np.array(positions)), values)
 
-    def _all_labels(self, column: int) -> Labels | None:
+    def _is_common(self, index: int) -> bool:
+        return not self._matched and self._positions[index] == self._positions[0]
+
+    def _match(self, k: int) -> ByCodes | ByValues | None:
+        """None if the models agree on this column."""
         pairs = zip(self.models, self._positions, strict=True)
-        distinct = dict.fromkeys(model._schema.labels[at[column]] for model, at in pairs)
-        if None not in distinct:
-            return tuple(dict.fromkeys(label for labels in distinct for label in labels or ()))
-        if len(distinct) > 1:
-            raise ValueError(
-                f"column {self.models[0].columns[column]!r} is real-valued in one model and "
-                "discrete in another. Fit them with the same continuous= and categories=."
-            )
-        return None
+        own = [(m._schema.labels[at[k]], m._schema.numbers[at[k]]) for m, at in pairs]
+        if all(each == own[0] for each in own) or all(labels is None for labels, _ in own):
+            return None
+        alone = [Schema((0,), (labels,), "numpy", ("O",), (numbers,)) for labels, numbers in own]
+        return match(self.models[0].columns[k], alone)
 
 
 def _positions(first: Schema, other: Schema, name: str) -> list[int]:
@@ -98,22 +148,16 @@ def _positions(first: Schema, other: Schema, name: str) -> list[int]:
     )
 
 
-def _translate(
-    rows: Rows, source: Schema, target: Schema, origins: Ints
-) -> tuple[Rows, np.typing.NDArray[np.bool_]]:
-    """The rows in the target's codes, and which of them have only labels that it knows."""
-    known = np.ones(rows.size, bool)
-    if source.labels == target.labels and (np.diff(origins) == 1).all():
-        return rows, known
-    old, codes = rows.codes.unpack(), np.zeros((len(origins), rows.size), np.uint16)
-    for line, labels, origin in zip(codes, target.labels, origins.tolist(), strict=True):
-        if labels is not None:
-            code_of = {label: code for code, label in enumerate(labels)}
-            new = np.array([code_of.get(label, -1) for label in source.labels[origin] or ()])[
-                old[origin]
-            ]
-            known &= new >= 0
-            line[:] = np.maximum(new, 0)
-    lines = np.searchsorted(source.encoder.real_columns, origins[target.encoder.real_columns])
-    reals = None if rows.reals is None else rows.reals[lines]
-    return Rows(_core.Codes(target.sizes, codes), reals=reals), known
+def _cells(schema: Schema, rows: Rows) -> tuple[Array, dict[int, Floats]]:
+    """The codes as a (columns, rows) array, and the values of each Gaussian column."""
+    reals = () if rows.reals is None else rows.reals
+    codes = rows.codes.unpack().astype(np.uint16)
+    return codes, dict(zip(schema.encoder.real_columns, reals, strict=True))
+
+
+def _rows(schema: Schema, codes: Array, reals: Mapping[int, Floats], origins: Ints) -> Rows:
+    """The inverse of `_cells`, for a schema whose column k is the column `origins[k]` of those."""
+    values = [reals[k] for k in origins[schema.encoder.real_columns].tolist()]
+    return Rows(
+        _core.Codes(schema.sizes, codes[origins]), reals=np.array(values) if values else None
+    )

@@ -4,16 +4,18 @@ import numpy as np
 
 from treesketch._util.ragged import Floats
 from treesketch._util.runtime import require_memory
-from treesketch.model.aligned import AlignedModels
+from treesketch.model.aligned import AlignedModels, CommonRows
 from treesketch.table import Rows
 
 _MOST_ENUMERATED_SCORES = 2**22
 
 
 def nearest_candidate(
-    space: AlignedModels, rows: Rows, samples: int, generator: np.random.Generator
+    space: AlignedModels, data: Rows | CommonRows, samples: int, generator: np.random.Generator
 ) -> int:
     """The index of the model whose largest gap on its Scheffé sets is smallest."""
+    common = data if isinstance(data, CommonRows) else CommonRows(data, {})
+    rows = common.rows
     if rows.size == 0 or rows.codes.any_missing:
         raise ValueError("data must have rows, and no missing cells; drop the incomplete rows.")
     count = len(space.models)
@@ -25,7 +27,7 @@ def nearest_candidate(
         require_memory(
             17.0 * count * (rows.size + samples), "the candidates' scores", "Use fewer rows."
         )
-        frequencies, logs = np.full(rows.size, 1 / rows.size), _scores(space, rows)
+        frequencies, logs = np.full(rows.size, 1 / rows.size), _scores(space, common)
     gaps = np.empty(count)
     for index in range(count):
         sets = _scheffe_sets(logs, index)
@@ -38,7 +40,7 @@ def nearest_candidate(
     return int(gaps.argmin())
 
 
-def _scores(space: AlignedModels, rows: Rows) -> Floats:
+def _scores(space: AlignedModels, rows: CommonRows) -> Floats:
     return np.array([space.log_prob(index, rows) for index in range(len(space.models))])
 
 
