@@ -19,8 +19,8 @@ _ROWS_PER_STATE = 12
 # The trainer holds its rows at two bytes a cell.
 _TRAINING_CELLS, _LEAST_TRAINING_ROWS = 2**26, 2**10
 _CELL_CHOICES = 256, 128, 64, 32, 16
-# Links between number columns cost cells² each, in every step.
-_LINK_ENTRIES = 2**21
+# In every step a link between number columns costs cells², and an emission cells * states.
+_LINK_ENTRIES, _ALL_CELLS = 2**21, 2**16
 # A missing cell costs cells * states² in a query, so a table with many gets fewer cells.
 _MANY_HOLES, _CELLS_WITH_HOLES = 0.02, 64
 
@@ -46,11 +46,14 @@ class Budget:
 
 
 def most_cells(fit: FitInput, tree: Tree | None) -> int:
-    """For each number column: as many as the rows can fill and the links can afford."""
-    rows, is_linked = fit.split.training.rows, fit.schema.ordered_sizes > 0
-    if tree is not None:
-        is_linked = is_linked & (tree.parents[: tree.width] < tree.width)
-    most = min(3 * rows.mass**0.5, (_LINK_ENTRIES / max(1, is_linked.sum())) ** 0.5)
+    """For each number column: as many as the rows can fill and a step can afford."""
+    rows, is_ordered = fit.split.training.rows, fit.schema.ordered_sizes > 0
+    is_linked = is_ordered & (tree is None or tree.parents[: tree.width] < tree.width)
+    most = min(
+        3 * rows.mass**0.5,
+        (_LINK_ENTRIES / max(1, is_linked.sum())) ** 0.5,
+        _ALL_CELLS / max(1, is_ordered.sum()),
+    )
     if is_linked.any() and rows.missing_shares(1024)[is_linked].mean() > _MANY_HOLES:
         most = min(most, _CELLS_WITH_HOLES)
     return next((cells for cells in _CELL_CHOICES if cells <= most), _CELL_CHOICES[-1])

@@ -24,8 +24,9 @@ _BATCH_BYTES = 2**29
 _BYTES_PER_KEPT_STATES = 164
 # A run has this many steps if its epochs allow. Tuning the kernels' widths takes more epochs.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS, _MOST_SMOOTHED_EPOCHS = 200, 12, 14, 25
-# Making new factors may cost this many times a batch's sweeps.
-_MOST_UPDATE_SHARE = 3
+# Making new factors should cost the first share of a batch's sweeps. It may cost the second, where
+# an epoch would otherwise have fewer than so many steps.
+_UPDATE_SHARES, _AMPLE_STEPS = (0.3, 3.0), 12
 
 
 def design(
@@ -79,8 +80,9 @@ def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 
     step_work = 1.5 * transitions.sum() + value_work
     row_bytes = (4 * shape.own_states + _BYTES_PER_KEPT_STATES)[shape.own_states > 0].sum()
 
+    ample, least = (step_work / row_work / each for each in _UPDATE_SHARES)
     batch = max(
-        _BATCH_PER_STATE * states.max(), _LEAST_BATCH, step_work / row_work / _MOST_UPDATE_SHARE
+        _BATCH_PER_STATE * states.max(), _LEAST_BATCH, least, min(ample, rows / _AMPLE_STEPS)
     )
     batch = np.clip(
         min(batch, _BATCH_BYTES / row_bytes), _core.ROWS_PER_BLOCK, max(rows, _core.ROWS_PER_BLOCK)
