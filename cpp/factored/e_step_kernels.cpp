@@ -15,6 +15,15 @@ using simd::Strided;
 
 constexpr int kLanes = simd::kLanes<float>;
 
+// A block of a large model outgrows the caches, and the processor does not foresee these reads.
+constexpr Index kRowsAhead = 4;
+// A larger transition is not read whole by one block, and a smaller emission stays in the cache.
+constexpr Index kMostPrefetchedEntries = 1 << 16, kFewestPrefetchedValues = 8;
+
+TREESKETCH_INLINE void prefetch(const void* start, Index bytes) {
+  for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
+}
+
 // A product of many numbers, which moves into a logarithm before it leaves the range of a double.
 struct LongProduct {
   TREESKETCH_INLINE void multiply(double factor) {
@@ -91,10 +100,15 @@ void ascend(const TrainingTree& tree, const StateGroup& group, const RowBlock& b
   const Index pitch = padded(owner.states);
   for (Index row = 0; row < block.count; ++row) {
     LongProduct likelihood = likelihoods[row];
+    const Index later = lesser(row + kRowsAhead, block.count - 1), bytes = pitch * sizeof(float);
+    prefetch(block.belief(group, pitch, later), bytes);
     BeliefProduct belief(block.belief(group, pitch, row), pitch, tree.ones, likelihood);
     for (int i = 0; i < group.column_count; ++i) {
       const TrainingNode& node = tree.nodes[group.columns[i]];
       const Index value = block.cell(group.columns[i], row);
+      if (node.size >= kFewestPrefetchedValues) {
+        prefetch(node.factors.emission + block.cell(group.columns[i], later) * pitch, bytes);
+      }
       if (value == node.size) continue;
       belief.multiply(node.factors.emission + value * pitch);
       if (node.link_values == 0) continue;
@@ -103,7 +117,9 @@ void ascend(const TrainingTree& tree, const StateGroup& group, const RowBlock& b
       likelihood.multiply(node.factors.link[above * padded(node.size) + value]);
     }
     for (int i = 0; i < group.child_count; ++i) {
-      belief.multiply(messages_of(messages, tree.groups[group.children[i]], owner.states)(row));
+      const auto sent = messages_of(messages, tree.groups[group.children[i]], owner.states);
+      prefetch(sent(later), bytes);
+      belief.multiply(sent(row));
     }
     belief.finish();
     likelihoods[row] = likelihood;
@@ -169,11 +185,20 @@ void descend(const TrainingTree& tree, int number, const RowBlock& block, float*
   const TrainingNode& owner = tree.nodes[group.node];
   const Index pitch = padded(owner.states);
   alignas(64) float posterior[kMaxFactoredStates];
+  const TrainingNode& next = tree.nodes[tree.groups[lesser(number + 1, tree.group_count - 1)].node];
+  const Index entries = next.parent_states * padded(next.states);
+  const Index piece = entries <= kMostPrefetchedEntries ? entries / kRowsPerBlock : 0;
   for (Index row = 0; row < block.count; ++row) {
+    prefetch(next.factors.transition + row * piece, piece * sizeof(float));
     const KeptStates& above =
         group.parent < 0 ? kAboveRoot : block.kept[group.parent * kRowsPerBlock + row];
     KeptStates& kept = block.kept[number * kRowsPerBlock + row];
-    const float* message = messages_of(messages, group, owner.parent_states)(row);
+    const auto sent = messages_of(messages, group, owner.parent_states);
+    const Index later = lesser(row + kRowsAhead, block.count - 1);
+    prefetch(sent(later), owner.parent_states * sizeof(float));
+    prefetch(block.belief(group, pitch, later), pitch * sizeof(float));
+    prefetch(&kept + (later - row), sizeof kept);
+    const float* message = sent(row);
     const float* rows[kMostKeptStates];
     for (int i = 0; i < above.count; ++i) {
       kept.ratios[i] = above.shares[i] / message[above.states[i]];

@@ -68,8 +68,8 @@ def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 
     transitions, emissions, links = (counts.astype(np.float64) for counts in shape.entries)
     states, has_value = shape.states, shape.sizes > 1
     row_work = (
-        0.013 * transitions.sum()
-        + (40 + 0.4 * shape.own_states)[shape.own_states > 0].sum()
+        0.008 * transitions.sum()
+        + (40 + 0.3 * shape.own_states)[shape.own_states > 0].sum()
         + (8 + 0.05 * states * (1 + shape.is_linked))[has_value].sum()
     )
     is_smoothed = is_ordered | is_ordered[shape.tree.parents]
