@@ -245,3 +245,12 @@ def test_dates_are_predicted_as_dates():
     spring = ts.between(pd.Timestamp("2020-03-01"), pd.Timestamp("2020-05-12"))
     assert model.probability({"day": spring}) == pytest.approx(0.1, abs=0.02)
     assert spring.low <= model.most_probable({"day": spring})["day"] <= spring.high
+
+
+@pytest.mark.parametrize("fit", [ts.fit, ts.fit_latent, ts.fit_spn])
+def test_a_wild_cell_moves_no_imputed_number(fit):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=4000)
+    frame = pd.DataFrame({"group": group, "x": np.append(1e8, rng.normal(4 * group[1:]))})
+    filled = fit(frame).impute(pd.DataFrame({"group": [0, 1], "x": np.nan}))
+    np.testing.assert_allclose(filled["x"], [0, 4], atol=0.15)

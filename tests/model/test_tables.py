@@ -88,7 +88,8 @@ def test_predict_takes_a_frame_without_its_column(model, towns):
 
 def test_an_array_of_values_is_a_set(model, towns):
     expected = model.probability({"town": {"Leeds", "York"}})
-    for values in (towns["town"][:300], towns["town"][:300].unique(), pl.Series(["Leeds", "York"])):
+    first, keys = towns["town"][:300], {"Leeds": 1, "York": 2}.keys()
+    for values in (first, first.unique(), pl.Series(["Leeds", "York"]), keys):
         assert model.probability({"town": values}) == expected
         assert model.predict("side", {"town": values}).mode.tolist() == ["north"]
 
@@ -175,6 +176,8 @@ def test_holes_as_outcomes(fit, survey):
     assert drawn["car"].isna().all() and drawn["miles"].isna().mean() > 0.9
     assert model.predict("car", {"travel": "foot"}).mode.tolist() == [None]
     assert model.most_probable({"travel": "foot"})["miles"] is None
+    assert model.most_probable({"miles": None})["miles"] is None
+    assert model.sample(5, {"miles": None})["miles"].isna().all()
     np.testing.assert_array_equal(model.surprise(survey).isna(), survey.isna())
 
     asked = survey["travel"].isna()
@@ -183,6 +186,30 @@ def test_holes_as_outcomes(fit, survey):
         assert filled.notna().all(axis=None)
         pd.testing.assert_frame_equal(filled.mask(survey.isna()), survey.mask(survey.isna()))
         assert ((filled["travel"] == "foot") == survey["car"].isna())[asked].mean() > 0.9
+
+
+def test_a_hole_that_never_occurred_is_refused_as_an_outcome(survey):
+    model = ts.fit_graphical(survey.dropna(subset="travel"), missing="outcome")
+    for ask in (model.probability, model.most_probable, lambda given: model.sample(1, given)):
+        with pytest.raises(ValueError, match="a hole in column 'travel', which had none"):
+            ask({"travel": None})
+
+
+def test_wrong_kinds_of_argument_are_named(model, towns):
+    with pytest.raises(TypeError, match="draw is"):
+        model.impute(towns, np.array([0, 1]))
+    with pytest.raises(ValueError, match="q is 'median'"):
+        model.predict("side").quantile("median")
+    with pytest.raises(TypeError, match="members is"):
+        ts.Mixture(model)
+    with pytest.raises(TypeError, match="weights is 'equal'"):
+        ts.Mixture([model], "equal")
+    with pytest.raises(TypeError, match="tables is 3"):
+        ts.LatentTree([(0, 1)], 3)
+
+
+def test_a_notebook_can_complete_the_entries_of_a_report(model):
+    assert {"rows", "seconds"} <= set(dir(model.report))
 
 
 def test_tables_print_readably_and_escape_text():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -60,6 +60,8 @@ class LatentTree(Model, kind="latent_tree"):
     def __init__(
         self, tree: Any, tables: Sequence[ArrayLike] | Mapping[Any, ArrayLike], *, root: Column = 0
     ) -> None:
+        if not isinstance(tables, Sized):
+            raise TypeError(f"tables is {tables!r}; pass a list of arrays, one for each node.")
         hidden = hidden_nodes(tree)
         width = len(tables) - len(hidden)
         if isinstance(tables, Mapping):

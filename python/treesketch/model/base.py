@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from treesketch import storage
 from treesketch._util.arguments import Seed, sample_generator, whole_number
 from treesketch._util.docstrings import with_shared_keywords
@@ -296,7 +298,7 @@ class Model(Distribution):
         ValueError
             If the known cells of a row with holes are impossible.
         """
-        if draw not in (True, False):
+        if not isinstance(draw, bool | np.bool_):
             raise TypeError(f"draw is {draw!r}; pass True or False.")
         generator = sample_generator(seed)
         return impute(self, rows, unknown, generator if draw else None)

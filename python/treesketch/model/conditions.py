@@ -1,7 +1,7 @@
 """Conditions on columns: from a user's mapping to a conditional distribution."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,16 +43,20 @@ def by_position(schema: Schema, mapping: Given, name: str) -> dict[int, Any]:
             "between(low, high)."
         )
     asked = {schema.position(column, name): as_condition(value) for column, value in named.items()}
-    outcomes = set(schema.columns_with_holes)
-    return {
-        k: value
-        for k, value in asked.items()
-        if k in outcomes or is_condition(value) or not is_missing(value)
-    }
+    holes = {k for k, value in asked.items() if not is_condition(value) and is_missing(value)}
+    unseen = holes.difference(schema.columns_with_holes)
+    if unseen and schema.outcome_columns:
+        raise ValueError(
+            f"{name} asks for a hole in column {schema.columns[min(unseen)]!r}, which had none "
+            "when the model was fitted. Leave that column out."
+        )
+    return {k: value for k, value in asked.items() if k not in unseen}
 
 
 def as_condition(value: Any) -> Any:
-    """An array or a series of values, as `unique()` gives, counts as a list of them."""
+    """An array or a series, as `unique()` gives, or a dict's keys, count as a list of values."""
+    if isinstance(value, KeysView | ValuesView):
+        return list(value)
     is_many = hasattr(value, "__array__") and np.ndim(value) == 1
     return list(np.asarray(value, dtype=object)) if is_many else value
 
@@ -103,7 +107,13 @@ def given_event(model: Distribution, event: Event) -> Conditional:
         row = with_codes(row, codes)
     if log_probability > -math.inf:
         log_probability += float(model._log_prob(row)[0])
-    return Conditional(model, row, event.conditions, log_probability)
+    # A condition that allows only a hole says nothing about the values within cells.
+    conditions = {
+        k: condition
+        for k, condition in event.conditions.items()
+        if condition.within is None or condition.within.weights.any()
+    }
+    return Conditional(model, row, conditions, log_probability)
 
 
 def conditional(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesketch._util.ragged import Floats
-from treesketch.model.distribution import Distribution, with_values
+from treesketch.model.distribution import Distribution, pieces, with_values
 from treesketch.table import Rows
 
 _CELLS = 64
@@ -18,12 +18,12 @@ def equal_mass_edges(model: Distribution, column: int) -> Floats:
 
 def masses_between(model: Distribution, rows: Rows, column: int, edges: Floats) -> Floats:
     """The chance that the column lies between each two edges, given each row's other cells."""
-    below = np.empty((rows.size, len(edges)))
-    for i, edge in enumerate(edges.tolist()):
-        if np.isinf(edge):
-            below[:, i] = edge > 0
-        else:
-            at_edge = with_values(model._schema, rows, column, edge)
-            below[:, [i]] = model._real_summary(at_edge, np.array([column]), "cdf")
+    below = np.tile(1.0 * (edges > 0), (rows.size, 1))  # This is right at infinite edges.
+    finite = np.flatnonzero(np.isfinite(edges))
+    for where, piece in pieces(rows, len(edges) * len(model._schema.columns)):
+        copies = piece.take(np.repeat(np.arange(piece.size), len(finite)))
+        at_edges = with_values(model._schema, copies, column, np.tile(edges[finite], piece.size))
+        shares = model._real_summary(at_edges, np.array([column]), "cdf")
+        below[where, finite] = shares.reshape(piece.size, len(finite))
     masses: Floats = np.maximum(np.diff(below), 0.0)
     return masses

@@ -1,7 +1,7 @@
 """A weighted mixture of models of any families."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,18 +9,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from treesketch._util.ragged import Array, Floats, Ints
+from treesketch._util.ragged import Array, Floats
 from treesketch.model.as_reals import has_density, with_reals_of
 from treesketch.model.base import Model, _restore, family
-from treesketch.model.distribution import Distribution, Statistic
+from treesketch.model.delegate import Delegate
+from treesketch.model.distribution import Distribution
 from treesketch.model.pool import Pool
 from treesketch.model.refined import on_cells_of
 from treesketch.model.report import Report
 from treesketch.storage import State, read_schema, schema_header, stored
-from treesketch.table import Rows, Schema, finest
+from treesketch.table import Schema, finest
 
 
-class Mixture(Model, kind="mixture"):
+class Mixture(Delegate, Model, kind="mixture"):
     """A row comes from `members[i]` with probability `weights[i]`.
 
     Parameters
@@ -48,13 +49,18 @@ class Mixture(Model, kind="mixture"):
     """
 
     def __init__(self, members: Iterable[Model], weights: ArrayLike | None = None) -> None:
+        if not isinstance(members, Iterable):
+            raise TypeError(f"members is {members!r}; pass a list of models.")
         self._members = tuple(members)
         if not all(isinstance(member, Model) for member in self._members):
             raise TypeError("members holds something that is not a model; pass only models.")
         if not self._members:
             raise ValueError("members is empty; pass at least one model.")
         count = len(self._members)
-        shares = np.ones(count) if weights is None else np.array(weights, dtype=np.float64)
+        try:
+            shares = np.ones(count) if weights is None else np.array(weights, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise TypeError(f"weights is {weights!r}; pass {count} numbers.") from None
         if shares.shape != (count,) or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
             raise ValueError(
                 f"weights is {weights!r}; pass {count} finite, non-negative numbers, not all 0."
@@ -87,11 +93,11 @@ class Mixture(Model, kind="mixture"):
         return f"Mixture(columns={len(self.columns)}, members={len(self._members)})"
 
     @cached_property
-    def _whole(self) -> Distribution:
+    def _inner(self) -> Distribution:
         """The mixture as one distribution, which answers every query."""
         used = np.flatnonzero(self._weights)
         members = [self._members[i] for i in used.tolist()]
-        parts = [member._whole if isinstance(member, Mixture) else member for member in members]
+        parts = [member._inner if isinstance(member, Mixture) else member for member in members]
         schema, network = self._schema, family("spn")
         if schema.encoder.real_columns and all(
             isinstance(part, network) and part._schema.labels == schema.labels for part in parts
@@ -101,41 +107,6 @@ class Mixture(Model, kind="mixture"):
         views = _with_same_reals([schema, *(part._schema for part in parts)])[1:]
         alike = [on_cells_of(schema, part) for part in map(with_reals_of, views, parts)]
         return Pool(alike, self._weights[used])
-
-    @property
-    def _may_be_zero(self) -> bool:
-        return self._whole._may_be_zero
-
-    def _log_prob(self, rows: Rows) -> Floats:
-        return self._whole._log_prob(rows)
-
-    def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        return self._whole._posteriors(rows, columns)
-
-    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
-        return self._whole._leave_one_out(rows, columns)
-
-    def _complete(self, rows: Rows, seed: int) -> Rows:
-        return self._whole._complete(rows, seed)
-
-    def _fill(self, rows: Rows, columns: Ints) -> Rows:
-        return self._whole._fill(rows, columns)
-
-    def _mode(self, row: Rows) -> Rows:
-        return self._whole._mode(row)
-
-    def _restricted(
-        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
-    ) -> tuple[Distribution, float]:
-        return self._whole._restricted(weights, ranges)
-
-    def _real_summary(
-        self, rows: Rows, columns: Ints, statistic: Statistic, q: float = 0.5
-    ) -> Floats:
-        return self._whole._real_summary(rows, columns, statistic, q)
-
-    def _real_means(self, rows: Rows) -> Floats:
-        return self._whole._real_means(rows)
 
     def _state(self) -> State:
         kinds = [member._kind for member in self._members]

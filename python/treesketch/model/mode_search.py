@@ -53,17 +53,20 @@ def _best(model: Distribution, row: Rows, codes: Array, count: int) -> Array:
 
 def _climb(model: Distribution, row: Rows, codes: Array, holes: Ints) -> Array:
     """Change the cells at `holes` until no change of one cell makes the row more probable."""
-    sizes = model._schema.sizes
+    sizes, generator = model._schema.sizes, np.random.default_rng(0)
     starts, owners = starts_of(sizes[holes])[:-1], np.repeat(np.arange(len(holes)), sizes[holes])
     while True:
         (chances,) = model._leave_one_out(_copies(row, codes[:, None]), holes)
         modes = np.lexsort((-chances, owners))[starts]
         ratios = chances[starts + codes[holes]] / chances[modes]
         improvable = np.argsort(ratios)[: np.count_nonzero(ratios < 1 - 1e-9)]
-        # Trying the best 1, 2, 4, ... changes together keeps the steps few on a wide table.
-        trials = np.repeat(codes[:, None], len(improvable).bit_length() + 1, axis=1)
-        for power, trial in enumerate(trials.T[1:]):
-            changed = improvable[: 2**power]
+        # Trying 1, 2, 4, ... changes together keeps the steps few on a wide table. The best ones
+        # are often neighbours that spoil each other, so random ones are tried too.
+        orders = improvable, generator.permutation(improvable)
+        powers = range(len(improvable).bit_length())
+        subsets = [order[: 2**power] for order in orders for power in powers]
+        trials = np.repeat(codes[:, None], len(subsets) + 1, axis=1)
+        for changed, trial in zip(subsets, trials.T[1:], strict=True):
             trial[holes[changed]] = (modes - starts)[changed]
         best = _best(model, row, trials, 1)[:, 0]
         if np.array_equal(best, codes):

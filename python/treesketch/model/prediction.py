@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from treesketch._util.arguments import real_number
 from treesketch._util.ragged import Array, Floats
 from treesketch.model.conditions import as_condition, conditional
 from treesketch.model.display import MOST_ROWS, Table, shown
@@ -93,8 +93,8 @@ class Prediction:
         ValueError
             If `q` is not from 0 to 1.
         """
-        shares = [real_number("q", share) for share in np.ravel(q).tolist()]
-        if not shares or not 0 <= min(shares) <= max(shares) <= 1:
+        shares = np.ravel(q).tolist()
+        if not shares or not all(isinstance(share, Real) and 0 <= share <= 1 for share in shares):
             raise ValueError(f"q is {q!r}; pass a number from 0 to 1, or a list of such.")
         values = [self._source.statistic("quantile", share) for share in shares]
         return np.stack(values, axis=1) if np.ndim(q) else values[0]

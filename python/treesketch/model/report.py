@@ -39,6 +39,9 @@ class Report(Mapping[str, Any]):
             raise AttributeError(f"the report has no entry {name!r}")
         return self[name]
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
     def __repr__(self) -> str:
         return self._table().text()
 

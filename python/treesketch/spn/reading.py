@@ -141,8 +141,11 @@ def _many_valued(schema: Schema, categories: Categories) -> list[int]:
 
 
 def _suits_gaussians(numbers: Numbers) -> bool:
-    """Whether a column has fractions, no frequent value, and no bound within reach."""
+    """Whether a column has fractions, no frequent or wild value, and no bound within reach."""
     if numbers.unit.kind != "number" or numbers.is_whole:
+        return False
+    # A wild cell would get a leaf of its own, whose small weight still moves every mean.
+    if any(tail.weight > 1 for tail in numbers.tails):
         return False
     rows = numbers.masses.sum()
     spikes = np.where(numbers.starts == numbers.ends, numbers.masses, 0)

@@ -1,6 +1,5 @@
 """The networks that the default fit and `LatentTree.to_ttns` return."""
 
-from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +8,7 @@ from treesketch import _core
 from treesketch._util.ragged import Floats, Ints
 from treesketch.latent.model import LatentTree
 from treesketch.model import Model
+from treesketch.model.delegate import Delegate
 from treesketch.model.report import Report
 from treesketch.storage import State
 from treesketch.table import Rows
@@ -16,7 +16,7 @@ from treesketch.ttns.model import TTNS
 from treesketch.ttns.table_cores import CoreLayout
 
 
-class LatentNetwork(TTNS):
+class LatentNetwork(Delegate, TTNS):
     """A network with non-negative cores, held as the latent tree that they spell out.
 
     The cores are mostly zeros, so the tree answers every query, and they are built on request.
@@ -27,6 +27,10 @@ class LatentNetwork(TTNS):
     ) -> None:
         Model.__init__(self, latent._schema, report)
         self._latent, self._core_layout, self._tree = latent, layout, layout.tree
+
+    @property
+    def _inner(self) -> LatentTree:
+        return self._latent
 
     @cached_property
     def _cores(self) -> _core.Tensors:  # type: ignore[override]
@@ -50,33 +54,6 @@ class LatentNetwork(TTNS):
             return super()._truncated(ranks, tolerance)
         report = self._truncation_report(self._ranks, np.zeros(self._tree.size), 0.0)
         return LatentNetwork(self._latent, self._core_layout, report)
-
-    @property
-    def _may_be_zero(self) -> bool:
-        return self._latent._may_be_zero
-
-    def _log_prob(self, rows: Rows) -> Floats:
-        return self._latent._log_prob(rows)
-
-    def _complete(self, rows: Rows, seed: int) -> Rows:
-        return self._latent._complete(rows, seed)
-
-    def _fill(self, rows: Rows, columns: Ints) -> Rows:
-        return self._latent._fill(rows, columns)
-
-    def _mode(self, row: Rows) -> Rows:
-        return self._latent._mode(row)
-
-    def _posteriors(self, rows: Rows, columns: Ints) -> Floats:
-        return self._latent._posteriors(rows, columns)
-
-    def _leave_one_out(self, rows: Rows, columns: Ints) -> Floats:
-        return self._latent._leave_one_out(rows, columns)
-
-    def _restricted(
-        self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
-    ) -> tuple[Model, float]:
-        return self._latent._restricted(weights, ranges)
 
     def _state(self) -> State:
         chained = np.array([self._core_layout.is_chained], dtype=np.int32)
