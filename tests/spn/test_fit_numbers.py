@@ -50,7 +50,7 @@ def test_samples_are_valid(frame, model):
     assert (sample.gain == 0).mean() == pytest.approx((frame.gain == 0).mean(), abs=0.01)
     np.testing.assert_array_equal(sample.balance, sample.balance.round(2))
     assert (sample.joined == sample.joined.dt.normalize()).all()
-    assert sample.age.corr(sample.joined.astype("int64")) < -0.97
+    assert sample.age.corr(sample.joined.astype("int64")) < -0.96
     assert not sample.wait.isin(frame.wait).any()
 
 

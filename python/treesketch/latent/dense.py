@@ -14,7 +14,7 @@ from treesketch.model.candidate import Candidate
 from treesketch.model.fitting import FitInput
 from treesketch.model.resolution import plain_cells
 from treesketch.structure.blurred_trees import BlurredTrees
-from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.chow_liu import best_tree, information_beyond_chance
 from treesketch.structure.tree import Tree
 from treesketch.table import Dataset
 
@@ -42,7 +42,7 @@ class DenseFit:
     def learn_trees(self, root: int = 0) -> list[Tree]:
         """Chow-Liu's tree, and then blurred ones to make up the number."""
         with self.fit.stopwatch.stage("tree"):
-            information = pair_information(self._tree_rows, self.fit.progress)
+            information = information_beyond_chance(self._tree_rows, self.fit.progress)
             self._information = information if self._is_narrow else None
             best = self._chow_liu = best_tree(information, root=root)
             if self._budget.trees == 1:
@@ -77,7 +77,7 @@ class DenseFit:
         lacked_rows = fit.split.rest is not None and self._tree_rows is not fit.dataset
         if found.name == "tree" and tree is self._chow_liu and lacked_rows:
             # Nothing else rests on this tree, so it too can have the held-out rows.
-            tree = best_tree(pair_information(fit.dataset, progress=False), root=tree.root)
+            tree = best_tree(information_beyond_chance(fit.dataset, progress=False), root=tree.root)
             tables = tree_start(fit.dataset, tree)
         else:
             tables = found.refit()
@@ -104,5 +104,5 @@ class DenseFit:
 
     def _pair_information(self) -> Array | None:
         if self._information is None and self._is_narrow:
-            self._information = pair_information(self.fit.split.training, progress=False)
+            self._information = information_beyond_chance(self.fit.split.training, progress=False)
         return self._information

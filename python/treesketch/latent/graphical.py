@@ -9,7 +9,7 @@ from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
 from treesketch.model.fitting import FitInput, fitting
 from treesketch.model.resolution import plain_cells
-from treesketch.structure.chow_liu import learn_tree
+from treesketch.structure.chow_liu import best_tree, information_beyond_chance, pair_information
 from treesketch.structure.tree import Tree
 from treesketch.structure.tree_model import tree_tables
 from treesketch.table import Categories, Continuous, Missing
@@ -38,7 +38,8 @@ def fit_graphical(
     ----------
     {data}
     tree : networkx graph or list of pairs, optional
-        A tree on the columns, and on any nodes marked ``hidden=True``. By default Chow-Liu's.
+        A tree on the columns, and on any nodes marked ``hidden=True``. By default Chow-Liu's:
+        on the mutual information beyond chance, or on all of it if `smoothing` is given.
     smoothing : float, optional
         Added to every count of a column with its parent; 0 gives maximum likelihood. By default
         each table is smoothed as much as its counts call for, and every column keeps its own
@@ -81,7 +82,8 @@ def fit_graphical(
         fit = plain_cells(finest)
         schema = fit.schema
         with fit.stopwatch.stage("tree"):
-            rooted = given or learn_tree(fit.dataset, progress=progress)
+            information = information_beyond_chance if smoothing is None else pair_information
+            rooted = given or best_tree(information(fit.dataset, progress))
         with fit.stopwatch.stage("count"):
             tables = tree_tables(fit.dataset, rooted, smoothing)
     report = fit.report(smoothing="automatic" if smoothing is None else smoothing)

@@ -14,7 +14,7 @@ from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Array, Ints
 from treesketch.latent.copies import Copies
 from treesketch.latent.starts import Tables
-from treesketch.structure.chow_liu import pair_information
+from treesketch.structure.chow_liu import information_beyond_chance
 from treesketch.structure.hidden import resized
 from treesketch.structure.missed_pairs import MissedPairs
 from treesketch.structure.tree import Tree
@@ -98,8 +98,9 @@ def unexplained(
     blank = _core.Codes.all_missing(model.layout.sizes, int(np.clip(4 * dataset.mass, *_DRAWS)))
     samples = Rows(model.engine().complete(blank, native_seed(generator)))
     drawn = InMemory(dataset.schema, resized(samples, len(information)))
+    expected = information_beyond_chance(drawn, progress=False)
     # The square root of an information is about a correlation, whose squared error is the loss.
-    gaps = np.sqrt(np.abs(information)) - np.sqrt(np.abs(pair_information(drawn, progress=False)))
+    gaps = np.sqrt(np.maximum(information, 0)) - np.sqrt(np.maximum(expected, 0))
     gaps *= gaps
     np.fill_diagonal(gaps, 0)
     count = min(_PAIRS_PER_NODE, len(gaps))

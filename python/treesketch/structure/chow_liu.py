@@ -11,6 +11,7 @@ from treesketch._util.arguments import Seed, fit_generator, whole_number
 from treesketch._util.docstrings import with_shared_keywords
 from treesketch._util.ragged import Array, Ints, Ragged, starts_of
 from treesketch._util.runtime import require_memory, using_threads, with_progress
+from treesketch.structure.chance import remove_chance
 from treesketch.structure.counting import CountRequest, pair_tables, single_columns
 from treesketch.structure.spanning import maximum_spanning_tree
 from treesketch.structure.tree import Tree
@@ -53,6 +54,9 @@ def chow_liu(
 ) -> nx.Graph[Column]:
     """Find the spanning tree on the columns with the largest total mutual information.
 
+    This is the plain estimate, which favours columns of many labels. The default fits first take
+    off what each pair would show by chance.
+
     Parameters
     ----------
     {data}
@@ -91,23 +95,28 @@ def chow_liu(
         sizes, columns = dataset.schema.sizes, dataset.schema.columns
         if max_degree is not None:
             max_degree = whole_number("max_degree", max_degree, 1 if len(columns) <= 2 else 2)
-        tree = learn_tree(dataset, max_degree, progress=progress)
+        tree = best_tree(pair_information(dataset, progress), max_degree)
         parents = tree.parents[tree.children]
         tables = pair_tables(dataset, parents, tree.children)
     information = _core.table_information(tables, sizes[parents]).tolist()
     return tree.graph(columns, mutual_information=information)
 
 
-def learn_tree(
-    dataset: Dataset, max_degree: int | None = None, progress: bool | None = None
-) -> Tree:
-    return best_tree(pair_information(dataset, progress), max_degree)
+def learn_tree(dataset: Dataset, progress: bool | None = None) -> Tree:
+    return best_tree(information_beyond_chance(dataset, progress))
 
 
 def best_tree(information: Array, max_degree: int | Ints | None = None, root: int = 0) -> Tree:
     width = len(information)
     caps = np.minimum(np.full(width, width), width if max_degree is None else max_degree)
     return Tree.of_edges(width, maximum_spanning_tree(information, caps), root)
+
+
+def information_beyond_chance(dataset: Dataset, progress: bool | None = None) -> Array:
+    """What the default fits choose their trees by."""
+    information = pair_information(dataset, progress)
+    remove_chance(information, dataset)
+    return information
 
 
 def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:

@@ -14,7 +14,7 @@ from treesketch.model.fitting import FitInput, fitting
 from treesketch.model.resolution import plain_cells
 from treesketch.sketches.auto import Auto, AutoFeatures, Budget
 from treesketch.sketches.base import PaperSketch, Sketch
-from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.chow_liu import best_tree, information_beyond_chance, pair_information
 from treesketch.structure.hidden import over_nodes
 from treesketch.structure.missed_pairs import missed_pairs
 from treesketch.structure.node_tensors import require_room
@@ -151,7 +151,7 @@ def _fit_signed(
     threshold: float | None,
 ) -> TTNS:
     with fit.stopwatch.stage("tree"):
-        tree, uncapped = (given, None) if given else _learn_trees(fit.dataset, root, fit.progress)
+        tree, uncapped = (given, None) if given else _learn_trees(fit, root, sketch)
     context = SketchContext(fit.schema, tree, fit.generator)
     if rank is None and threshold is None:
         least = np.minimum(2, context.schema.sizes[tree.neighbours.values])
@@ -178,10 +178,11 @@ def fit_as_published(
     return summing.solve(context, sums, dataset.mass, ranks, threshold)
 
 
-def _learn_trees(dataset: Dataset, root: int, progress: bool | None) -> tuple[Tree, Tree | None]:
+def _learn_trees(fit: FitInput, root: int, sketch: Sketch) -> tuple[Tree, Tree | None]:
     """The tree for the network, and Chow-Liu's own if the cap on degrees makes them differ."""
-    information = pair_information(dataset, progress)
-    uncapped, caps = best_tree(information, root=root), _degree_caps(dataset.schema.sizes)
+    measure = pair_information if isinstance(sketch, PaperSketch) else information_beyond_chance
+    information = measure(fit.dataset, fit.progress)
+    uncapped, caps = best_tree(information, root=root), _degree_caps(fit.schema.sizes)
     if (uncapped.neighbours.lengths <= caps).all():
         return uncapped, None
     return best_tree(information, caps, root), uncapped

@@ -1,0 +1,58 @@
+"""The mutual information that independent columns show by chance.
+
+It grows with their numbers of labels. Left in, it makes a column of many labels the neighbour of
+all others, at the cost of their true links.
+"""
+
+import numpy as np
+
+from treesketch._util.ragged import Array, Floats
+from treesketch.structure.counting import pair_tables
+from treesketch.table import Dataset
+
+# Where chance differs between pairs by fewer nats than this, it is not worth a pass over the rows.
+_NEGLIGIBLE = 1e-3
+# Labels are pooled by the logarithm of their frequency, at this step and down to this many rows.
+_STEP, _FEWEST_ROWS = 0.25, 0.01
+# From this mean on, a Poisson count is summed by an asymptotic series.
+_LARGE_MEAN = 30
+_BLOCK_CELLS = 2**22
+
+
+def remove_chance(information: Array, dataset: Dataset) -> None:
+    """Subtract in place, for each pair, its mean over random shuffles of one of the two columns."""
+    sizes, mass = dataset.schema.sizes, dataset.mass
+    freedom = np.prod(np.sort(sizes)[-2:] - 1.0)
+    if len(sizes) < 3 or (freedom - 1) / (2 * mass) < _NEGLIGIBLE:
+        return
+    logs = -_STEP * np.arange(np.log(mass / _FEWEST_ROWS) / _STEP + 1)
+    profiles = _frequency_profiles(dataset, len(logs))
+    alone = _excess(mass * np.exp(logs))
+    together = _excess(mass * np.exp(logs[:, None] + logs))
+    weighted = profiles @ (together - alone[:, None] - alone + alone[0])
+    step = max(1, _BLOCK_CELLS // len(sizes))
+    for start in range(0, len(sizes), step):
+        information[start : start + step] -= weighted[start : start + step] @ profiles.T
+
+
+def _frequency_profiles(dataset: Dataset, levels: int) -> Floats:
+    """For each column, the share of its cells whose label has each level of frequency."""
+    width = len(dataset.schema.sizes)
+    counts = pair_tables(dataset, np.full(width, -1), np.arange(width))
+    seen = counts.values > 0
+    columns, values = np.repeat(np.arange(width), counts.lengths)[seen], counts.values[seen]
+    shares = values / np.bincount(columns, values)[columns]
+    places = np.clip(-np.log(shares) / _STEP, 0, levels - 1)
+    below = np.minimum(places.astype(np.int64), levels - 2)
+    profiles = np.zeros((width, levels))
+    np.add.at(profiles, (columns, below), shares * (below + 1 - places))
+    np.add.at(profiles, (columns, below + 1), shares * (places - below))
+    return profiles
+
+
+def _excess(means: Floats) -> Floats:
+    """E[X log X] / mean - log(mean), for a Poisson count X with each of these means."""
+    small, values = np.minimum(means, _LARGE_MEAN), np.arange(1, 3 * _LARGE_MEAN)
+    chances = np.exp(-small)[..., None] * np.cumprod(small[..., None] / values, axis=-1)
+    summed = chances @ np.log(values + 1.0) - np.log(small)
+    return np.where(means < _LARGE_MEAN, summed, 1 / (2 * means) + 1 / (12 * means**2))

@@ -1,0 +1,41 @@
+"""Chance information, and the links that it must not displace."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treesketch as ts
+from treesketch.structure.chow_liu import information_beyond_chance, pair_information
+from treesketch.table import read_dataset
+
+FITS = [ts.fit, ts.fit_latent, ts.fit_ttns, ts.fit_graphical, ts.fit_spn]
+
+
+def test_chance_is_the_mean_over_shuffles():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.zipf(1.2, 2000) % size for size in (2, 6, 40, 300, 400)])
+
+    def read(table):
+        return read_dataset(table, 400, None, None)
+
+    shuffled = np.mean([pair_information(read(rng.permuted(rows, axis=0))) for _ in range(40)], 0)
+    chance = pair_information(read(rows)) - information_beyond_chance(read(rows))
+    pairs = np.triu_indices(5, 1)
+    np.testing.assert_allclose(chance[pairs], shuffled[pairs], rtol=0.03, atol=1e-3)
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_an_unrelated_column_of_many_labels_breaks_no_link(fit):
+    rng = np.random.default_rng(0)
+    steps = np.where(rng.random((5000, 8)) < 0.4, 0, rng.integers(4, size=(5000, 8)))
+    steps[:, 0] = rng.integers(4, size=5000)
+    model = fit(np.column_stack([steps.cumsum(axis=1) % 4, rng.integers(1000, size=5000)]))
+    assert model.probability({3: 1}, {2: 1}) == pytest.approx(0.55, abs=0.04)
+
+
+def test_an_unrelated_column_of_many_labels_leaves_numbers_their_cells():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(5000, 1)) + rng.normal(0, 0.6, (5000, 3)))
+    zips = pd.Categorical(rng.integers(1500, size=5000))
+    alone, beside = (ts.fit_graphical(table) for table in (frame, frame.assign(zip=zips)))
+    assert beside.mutual_information(0, 1) > 0.9 * alone.mutual_information(0, 1)
