@@ -14,7 +14,7 @@ from treesketch.table import Dataset
 _NEGLIGIBLE = 1e-3
 # Labels are pooled by the logarithm of their frequency, at this step and down to this many rows.
 _STEP, _FEWEST_ROWS = 0.25, 0.01
-# From this mean on, a Poisson count is summed by an asymptotic series.
+# From this mean on, a Poisson count is treated by its variance alone.
 _LARGE_MEAN = 30
 _BLOCK_CELLS = 2**22
 
@@ -23,13 +23,11 @@ def remove_chance(information: Array, dataset: Dataset) -> None:
     """Subtract in place, for each pair, its mean over random shuffles of one of the two columns."""
     sizes, mass = dataset.schema.sizes, dataset.mass
     freedom = np.prod(np.sort(sizes)[-2:] - 1.0)
-    if len(sizes) < 3 or (freedom - 1) / (2 * mass) < _NEGLIGIBLE:
+    if len(sizes) < 3 or mass < 2 or (freedom - 1) / (2 * mass) < _NEGLIGIBLE:
         return
-    logs = -_STEP * np.arange(np.log(mass / _FEWEST_ROWS) / _STEP + 1)
-    profiles = _frequency_profiles(dataset, len(logs))
-    alone = _excess(mass * np.exp(logs))
-    together = _excess(mass * np.exp(logs[:, None] + logs))
-    weighted = profiles @ (together - alone[:, None] - alone + alone[0])
+    shares = np.exp(-_STEP * np.arange(np.log(mass / _FEWEST_ROWS) / _STEP + 1))
+    profiles = _frequency_profiles(dataset, len(shares))
+    weighted = profiles @ _pointwise_information(shares[:, None], shares, mass)
     step = max(1, _BLOCK_CELLS // len(sizes))
     for start in range(0, len(sizes), step):
         information[start : start + step] -= weighted[start : start + step] @ profiles.T
@@ -50,9 +48,19 @@ def _frequency_profiles(dataset: Dataset, levels: int) -> Floats:
     return profiles
 
 
-def _excess(means: Floats) -> Floats:
-    """E[X log X] / mean - log(mean), for a Poisson count X with each of these means."""
-    small, values = np.minimum(means, _LARGE_MEAN), np.arange(1, 3 * _LARGE_MEAN)
+def _pointwise_information(first: Floats, second: Floats, mass: float) -> Floats:
+    """The mean that a shuffled row shows, if its two labels have these shares of all rows."""
+    # The number of other rows with both labels is hypergeometric. The spread of its logarithm is
+    # that of a Poisson count, scaled by the ratio of their variances.
+    others = np.maximum(mass * first - 1, 0) * np.maximum(mass * second - 1, 0) / (mass - 1)
+    spread = (1 - first) * (1 - second) * _poisson_gap(others)
+    information: Floats = np.log1p(others) - spread - np.log(mass * first * second)
+    return information
+
+
+def _poisson_gap(means: Floats) -> Floats:
+    """log(1 + E X) - E log(1 + X), for a Poisson count X with each of these means."""
+    small, values = np.minimum(means, _LARGE_MEAN), np.arange(1.0, 3 * _LARGE_MEAN)
     chances = np.exp(-small)[..., None] * np.cumprod(small[..., None] / values, axis=-1)
-    summed = chances @ np.log(values + 1.0) - np.log(small)
-    return np.where(means < _LARGE_MEAN, summed, 1 / (2 * means) + 1 / (12 * means**2))
+    summed = np.log1p(small) - chances @ np.log1p(values)
+    return np.where(means < _LARGE_MEAN, summed, means / (2 * (1 + means) ** 2))
