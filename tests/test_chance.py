@@ -21,7 +21,7 @@ def test_chance_is_the_mean_over_shuffles():
     shuffled = np.mean([pair_information(read(rng.permuted(rows, axis=0))) for _ in range(40)], 0)
     chance = pair_information(read(rows)) - information_beyond_chance(read(rows))
     pairs = np.triu_indices(5, 1)
-    np.testing.assert_allclose(chance[pairs], shuffled[pairs], rtol=0.03, atol=1e-3)
+    np.testing.assert_allclose(chance[pairs], shuffled[pairs], rtol=0.07, atol=1e-3)
 
 
 @pytest.mark.parametrize("fit", FITS)

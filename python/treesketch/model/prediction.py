@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -94,7 +93,7 @@ class Prediction:
             If `q` is not from 0 to 1.
         """
         shares = np.ravel(q).tolist()
-        if not shares or not all(isinstance(share, Real) and 0 <= share <= 1 for share in shares):
+        if not shares or not all(isinstance(s, int | float) and 0 <= s <= 1 for s in shares):
             raise ValueError(f"q is {q!r}; pass a number from 0 to 1, or a list of such.")
         values = [self._source.statistic("quantile", share) for share in shares]
         return np.stack(values, axis=1) if np.ndim(q) else values[0]

@@ -20,7 +20,7 @@ _BLOCK_CELLS = 2**22
 
 
 def remove_chance(information: Array, dataset: Dataset) -> None:
-    """Subtract in place, for each pair, its mean over random shuffles of one of the two columns."""
+    """Subtract in place each pair's mean over random shuffles, right to a few per cent."""
     sizes, mass = dataset.schema.sizes, dataset.mass
     freedom = np.prod(np.sort(sizes)[-2:] - 1.0)
     if len(sizes) < 3 or mass < 2 or (freedom - 1) / (2 * mass) < _NEGLIGIBLE:

@@ -20,6 +20,7 @@ from treesketch.latent.layout import Layout
 from treesketch.latent.model import LatentTree
 from treesketch.model import Model
 from treesketch.model.base import family
+from treesketch.model.distribution import Distribution
 from treesketch.model.report import Report
 from treesketch.storage import State, stored
 from treesketch.structure.hidden import node_schema, resized
@@ -286,7 +287,7 @@ class TTNS(Model, kind="ttns"):
 
     def _restricted(
         self, weights: Mapping[int, Floats], ranges: Mapping[int, tuple[float, float]]
-    ) -> tuple[Model, float]:
+    ) -> tuple[Distribution, float]:
         tree, sizes, guard = self._tree, self._node_schema.sizes, self._guard
         starts, values = self._cores.entries
         scaled = Ragged(starts, values.copy())
