@@ -1,6 +1,7 @@
 #include "counting/information.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "common/parallel.hpp"
@@ -71,7 +72,8 @@ class InformationMatrix {
         auto [value, seen] = tables[b - first];
         // Columns seldom seen together would look dependent by chance: take off the extra bias.
         if (seen > 0 && seen < mass_) {
-          value -= 0.5 * (sizes_[a] - 1) * (sizes_[b] - 1) * (1 / seen - 1 / mass_);
+          const double bias = 0.5 * (sizes_[a] - 1) * (sizes_[b] - 1) * (1 / seen - 1 / mass_);
+          value -= std::min(bias, std::log(mass_ / seen));  // A sparse table's grows as the log.
         }
         entries_[a * columns + b] = static_cast<float>(value);
       }
