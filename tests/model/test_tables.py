@@ -195,6 +195,14 @@ def test_a_hole_that_never_occurred_is_refused_as_an_outcome(survey):
             ask({"travel": None})
 
 
+@pytest.mark.parametrize("hole", [None, np.nan, pd.NA, pd.NaT])
+def test_every_spelling_of_a_hole_asks_for_one(hole):
+    frame = pd.DataFrame({"children": pd.array([0, 1, 2, None] * 50), "town": list("abcd") * 50})
+    model = ts.fit_graphical(frame, missing="outcome")
+    assert model.probability({"town": "d"}, {"children": hole}) > 0.95
+    assert model.probability({"children": [hole, 0]}) == pytest.approx(0.5, abs=0.01)
+
+
 def test_wrong_kinds_of_argument_are_named(model, towns):
     with pytest.raises(TypeError, match="draw is"):
         model.impute(towns, np.array([0, 1]))

@@ -50,7 +50,7 @@ def by_position(schema: Schema, mapping: Given, name: str) -> dict[int, Any]:
             f"{name} asks for a hole in column {schema.columns[min(unseen)]!r}, which had none "
             "when the model was fitted. Leave that column out."
         )
-    return {k: value for k, value in asked.items() if k not in unseen}
+    return {k: None if k in holes else value for k, value in asked.items() if k not in unseen}
 
 
 def as_condition(value: Any) -> Any:
