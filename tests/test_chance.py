@@ -39,3 +39,11 @@ def test_an_unrelated_column_of_many_labels_leaves_numbers_their_cells():
     zips = pd.Categorical(rng.integers(1500, size=5000))
     alone, beside = (ts.fit_graphical(table) for table in (frame, frame.assign(zip=zips)))
     assert beside.mutual_information(0, 1) > 0.9 * alone.mutual_information(0, 1)
+
+
+def test_holes_do_not_cost_a_link_between_many_labels():
+    rng = np.random.default_rng(0)
+    zips = rng.integers(300, size=1500)
+    frame = pd.DataFrame({"zip": zips, "city": zips // 2, "state": zips // 30}).astype("category")
+    drawn = ts.fit_graphical(frame.mask(rng.random(frame.shape) < 0.2)).sample(1000, seed=0)
+    assert (drawn["zip"].astype(int) // 2 == drawn["city"].astype(int)).mean() > 0.95
