@@ -8,9 +8,13 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from numpy.testing import assert_allclose
 
 import treesketch as ts
+from factored_reference import random_factored_tree
+from latent_reference import random_latent_tree
+from treesketch.plot.information import edge_information
 from treesketch.spn import Categorical, Gaussian, Product, Sum
 
 mpl.use("agg")
@@ -124,10 +128,111 @@ def test_one_column():
         assert not len(ax.collections[0].get_offsets())
 
 
+def information(pair):
+    pair = pair / pair.sum() + 1e-100
+    return (pair * np.log(pair / pair.sum(0) / pair.sum(1)[:, None])).sum()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_information_along_edges_with_hidden_nodes(seed):
+    """Against the joint distribution of every node's value and state."""
+    factored = random_factored_tree(np.random.default_rng(seed), [2, 3, 2], [0, 2], hidden=2)
+    tree = factored._layout.tree
+    dense = ts.LatentTree(factored.tree, factored.tables, root=factored.root)
+    operands = []
+    for node, (table, parent) in enumerate(zip(dense.tables, tree.parents.tolist(), strict=True)):
+        operands += [table, [parent % 6, 6 + parent % 6, node, 6 + node]]
+    for model in dense, factored:
+        for child, value in zip(tree.children.tolist(), edge_information(model), strict=True):
+            if model is dense or child < 3 or child in tree.parents:  # Dense leaves drop states.
+                ends = [k if k < 3 else 6 + k for k in (child, int(tree.parents[child]))]
+                assert value == pytest.approx(information(np.einsum(*operands, ends)), abs=1e-9)
+
+
+def test_a_large_tree_needs_no_query_for_each_edge(monkeypatch):
+    model = random_latent_tree(np.random.default_rng(0), [2] * 1200, [2] * 1200)
+    chain = ts.spins.ising(nx.path_graph(300), 0.5)
+    wanted = model.mutual_information(*next(iter(model.tree.edges))), chain.mutual_information(0, 1)
+    monkeypatch.setattr(ts.Model, "mutual_information", lambda *_: pytest.fail("a query"))
+    assert edge_values(ts.plot.tree(model))[0] == pytest.approx(wanted[0])
+    assert_allclose(edge_information(chain), wanted[1], atol=0.02)
+
+
+def test_hidden_nodes_are_unnamed_and_go_between_their_columns(frame):
+    rows, positions = frame.to_numpy()[:, :4], {0: (0, 0), 1: (2, 0), 2: (0, 4), 3: (2, 4)}
+    tree = ts.grid_tree((2, 2))
+    for model in tree, ts.fit_latent(rows, tree, states=2), ts.fit_ttns(rows, tree):
+        ax = ts.plot.tree(model, positions=positions, ax=Figure().subfigures(1, 2)[0].subplots())
+        assert [1, 2] in ax.collections[0].get_offsets().tolist()
+        names = [text.get_text() for text in ax.texts if isinstance(text, Annotation)]
+        assert sorted(names) == list("0123")
+
+
+def test_a_mixture_shows_its_heaviest_member_of_the_kind(frame):
+    members = [ts.fit_graphical(frame), ts.fit_ttns(frame), ts.fit_spn(frame)]
+    mixture = ts.Mixture([ts.Mixture(members[:2], [1, 3]), members[2]], [2, 3])
+    ax = ts.plot.tree(mixture)
+    assert sorted(edge_values(ax)) == sorted(members[1].ranks.values())
+    assert ax.get_title().endswith("0.30")
+    assert ts.plot.spn(mixture).get_title().endswith("0.60")
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    rng = np.random.default_rng(0)
+    day, kind = rng.integers(700, size=3000), rng.choice(NAMES[:3], 3000, p=[0.6, 0.3, 0.1])
+    table = {
+        "kind": kind,
+        "day": pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(day, "D"),
+        NAMES[1]: np.where(rng.random(3000) < 0.1, np.nan, day + rng.normal(0, 30, 3000)).round(2),
+        "wait": pd.to_timedelta(rng.integers(600, size=3000), "min"),
+        "stars": rng.integers(1, 6, 3000),
+        "empty": np.nan,
+    }
+    return pd.DataFrame(table)
+
+
+@pytest.mark.parametrize("fit", [ts.fit, ts.fit_ttns, ts.fit_spn])
+@pytest.mark.parametrize("missing", ["unobserved", "outcome"])
+def test_compare_shows_columns_and_the_strongest_pair(mixed, fit, missing):
+    model = fit(mixed[:1500], missing=missing)
+    data = mixed.assign(kind=mixed["kind"].mask(mixed.index < 30, "new"))
+    figure = ts.plot.compare(model, data, pairs=1, samples=3000)
+    *singles, real, drawn = figure.axes
+    assert [ax.get_xlabel() for ax in singles] == list(mixed.columns)
+    shares = data["kind"].value_counts(normalize=True)
+    assert_allclose(sorted(bar.get_height() for bar in singles[0].containers[0]), sorted(shares))
+    assert {NAMES[0], "(others)"} <= set(texts(singles[0]))
+    assert {real.get_xlabel(), real.get_ylabel()} == {"day", NAMES[1]}
+    for ax in real, drawn:
+        assert np.corrcoef(ax.collections[0].get_offsets().T)[0, 1] > 0.9
+    x, y = ts.plot.correlations(model, data, samples=3000).collections[0].get_offsets().T
+    assert x.max() == pytest.approx(mixed["day"].astype("int64").corr(mixed[NAMES[1]]))
+    assert_allclose(y, x, atol=0.12)
+
+
+def test_compare_shows_the_worst_of_many_columns():
+    rows = np.random.default_rng(0).integers(2, size=(500, 40))
+    model = ts.fit_graphical(rows)
+    rows[:, 33] = 1
+    figure = ts.plot.compare(model, rows, pairs=0, samples=500)
+    assert (len(figure.axes), figure.axes[0].get_xlabel()) == (24, "33")
+    part = Figure().subfigures(2)[0]
+    assert ts.plot.compare(model, rows, columns=[7], figure=part, samples=500) is part
+    assert [ax.get_xlabel() for ax in part.axes] == ["7"]
+
+
+def test_history_of_the_default_fits(mixed, frame):
+    for model in ts.fit(mixed), ts.fit_ttns(frame), ts.fit_spn(frame, iterations=5):
+        assert np.isfinite(ts.plot.history(model).lines[0].get_ydata()).all()
+
+
 def test_misuse(frame):
     model = ts.fit_graphical(frame)
     for call, error, message in [
-        (lambda: ts.plot.tree(ts.Mixture([model])), TypeError, "one of its members"),
+        (lambda: ts.plot.tree(ts.fit_spn(frame)), TypeError, "use plot.spn"),
+        (lambda: ts.plot.compare(model, frame, columns=["x"]), ValueError, "columns names 'x'"),
+        (lambda: ts.plot.compare(model, frame[:0]), ValueError, "no rows"),
         (lambda: ts.plot.tree(nx.cycle_graph(3)), ValueError, "not an undirected tree"),
         (lambda: ts.plot.tree(model, "rank"), ValueError, "show is 'rank'"),
         (lambda: ts.plot.tree(model, positions={}), ValueError, "positions has no"),

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import fontManager
 
 BLUE, ORANGE, GREY = "#2166ac", "#d95f02", "#999999"
+SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 # Matplotlib's own font has Greek and Cyrillic, but no East Asian or Indic script.
 _FALLBACK_FONTS = (

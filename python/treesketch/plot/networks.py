@@ -8,7 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from treesketch._util.arguments import whole_number
+from treesketch.model import Mixture
 from treesketch.plot.canvas import BLUE, GREY, ORANGE, axes_or_new, plain_text, short
+from treesketch.plot.members import heaviest
 from treesketch.spn import SPN
 from treesketch.spn.model import network_of
 from treesketch.spn.network import Kind, Network
@@ -62,12 +64,32 @@ class _Branch:
         yield self
 
 
-def spn(model: SPN, *, lines: int = 40, ax: Axes | None = None) -> Axes:
-    """The network from its root, on the left, to its leaves, with the weights of its sums.
+def spn(model: SPN | Mixture, *, lines: int = 40, ax: Axes | None = None) -> Axes:
+    """Draw a network from its root, on the left, to its leaves, with the weights of its sums.
 
     It is opened, heaviest part first, as far as fits in `lines`; a triangle stands for a part left
     closed. A shared node is drawn under each of its parents.
+
+    Parameters
+    ----------
+    model : SPN or Mixture
+        The network. Of a mixture, the heaviest member that is one.
+    lines : int, default 40
+        The most lines of text.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw, by default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes.
+
+    Raises
+    ------
+    TypeError
+        If `model` neither is nor holds an `SPN`.
     """
+    model, title = heaviest(model, SPN)
     root = _unfolded(network_of("model", model), whole_number("lines", lines, 1))
     branches = list(root.walk())
     ends = [branch for branch in branches if not branch.children]
@@ -88,6 +110,7 @@ def spn(model: SPN, *, lines: int = 40, ax: Axes | None = None) -> Axes:
             ax.annotate(text, at, (7, 0), textcoords="offset points", va="center", **style)
     ax.set(xlim=(-0.4, depth + 0.4), ylim=(len(ends) - 0.3, -0.9))
     ax.set_axis_off()
+    ax.set_title(title, fontsize=9)
     return ax
 
 

@@ -1,11 +1,13 @@
 """Where a tree's nodes go on the page."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from treesketch._util.ragged import Floats
+from treesketch.structure.tree import hidden_nodes
 
 _MOST_RELAXED = 1000  # Relaxing holds a number for every pair of nodes.
 _SWEEPS = 120
@@ -23,6 +25,18 @@ def place(graph: "nx.Graph[Any]") -> Floats:
     points -= points.mean(axis=0)
     axes: Floats = np.linalg.eigh(points.T @ points)[1][:, ::-1]
     return points @ axes
+
+
+def place_given(graph: "nx.Graph[Any]", positions: Mapping[Any, Any]) -> Floats:
+    """The user's points. A hidden node without one goes between its neighbours nearer to those."""
+    free = {node for node in hidden_nodes(graph) if node not in positions}
+    at = {node: positions.get(node, ()) for node in graph if node not in free}
+    for node, point in at.items():
+        if np.shape(point) != (2,):
+            raise ValueError(f"positions has no (x, y) for column {node!r}; give each column one.")
+    for layer in list(nx.bfs_layers(graph, list(at)))[1:]:
+        at |= {node: np.mean([at[n] for n in graph[node] if n in at], axis=0) for node in layer}
+    return np.array([at[node] for node in graph], dtype=np.float64)
 
 
 def _fanned(graph: "nx.Graph[int]") -> Floats:

@@ -13,8 +13,11 @@ from matplotlib.ticker import MaxNLocator
 
 from treesketch._util.ragged import Floats
 from treesketch.latent import LatentTree
-from treesketch.plot.canvas import axes_or_new, plain_text, short
-from treesketch.plot.placing import place
+from treesketch.plot.canvas import GREY, axes_or_new, plain_text, short
+from treesketch.plot.information import edge_information
+from treesketch.plot.members import heaviest
+from treesketch.plot.placing import place, place_given
+from treesketch.structure.tree import hidden_nodes
 from treesketch.ttns import TTNS
 
 Shown = Literal["rank", "mutual_information"]
@@ -31,34 +34,61 @@ def tree(
     positions: Mapping[Any, Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The tree of a `TTNS` or a `LatentTree`, or a graph from `chow_liu`.
+    """Draw a tree, with a rank or a mutual information on each edge.
 
-    Edges show their rank in a `TTNS`, and otherwise their mutual information. `positions` maps each
-    column to (x, y), for columns that have places. In a large tree only some nodes are named.
+    Hidden nodes are hollow and have no name. In a large tree only some columns are named.
+
+    Parameters
+    ----------
+    model : TTNS, LatentTree, Mixture or networkx.Graph
+        A model, or a graph from `chow_liu` or `grid_tree`. Of a mixture, the heaviest tree.
+    show : {"rank", "mutual_information"}, optional
+        By default the rank for a `TTNS`, and otherwise the information. At a hidden node that is
+        the information in its hidden state.
+    positions : mapping, optional
+        An (x, y) for each column, as in a lattice or an image. Hidden nodes go between them.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw, by default on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes.
+
+    Raises
+    ------
+    TypeError
+        If `model` has no tree.
+    ValueError
+        If the graph is not a tree, `show` does not apply, or a column has no position.
     """
+    model, title = heaviest(model, TTNS, LatentTree)
     graph = model.tree if isinstance(model, TTNS | LatentTree) else model
     if not isinstance(graph, nx.Graph):
         raise TypeError(
-            f"model is a {type(model).__name__}; pass a TTNS, a LatentTree (of a Mixture, one of "
-            "its members) or a graph from chow_liu."
+            f"model is a {type(model).__name__}; pass a TTNS, a LatentTree, a Mixture with one "
+            "among its members or a graph from chow_liu. For an SPN, use plot.spn."
         )
     if not len(graph) or graph.is_directed() or not nx.is_tree(graph):
         raise ValueError("model is a graph but not an undirected tree; pass one from chow_liu.")
     show = show or ("rank" if isinstance(model, TTNS) else "mutual_information")
     values = _edge_values(model, graph, show)
-    points = place(graph) if positions is None else _given_points(graph, positions)
+    points = place(graph) if positions is None else place_given(graph, positions)
 
     side = float(np.clip(4 + 0.25 * len(graph) ** 0.5, 4, 10))
     ax = axes_or_new(ax, 1.35 * side, side)
     at = dict(zip(graph, points, strict=True))
     segments = np.reshape([(at[a], at[b]) for a, b in graph.edges], (-1, 2, 2))
     x, y = points.T
-    ax.scatter(x, y, min(30, 1200 / len(graph)), "0.2", linewidths=0, zorder=3)
+    hidden, size = set(hidden_nodes(graph)), min(30, 1200 / len(graph))
+    faces = ["white" if node in hidden else "0.2" for node in graph]
+    ax.scatter(x, y, size, faces, edgecolors="0.2", linewidths=size**0.5 / 7, zorder=3)
     _draw_edges(ax, segments, values, show)
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.1 if len(graph) <= _MOST_NAMED else 0.04)
     ax.set_axis_off()
-    _name_nodes(ax, graph, at)
+    ax.set_title(title, fontsize=9)
+    _name_nodes(ax, graph, [node for node in graph if node not in hidden], at)
     return ax
 
 
@@ -69,18 +99,18 @@ def _edge_values(model: Any, graph: "nx.Graph[Any]", show: Shown) -> Floats:
     if show != "mutual_information":
         raise ValueError(f"show is {show!r}; pass 'mutual_information' or, for a TTNS, 'rank'.")
     if model is graph:
-        return np.array([value for *_, value in graph.edges(data=show, default=0.0)])
-    return np.array([model.mutual_information(*edge) for edge in graph.edges])
-
-
-def _given_points(graph: "nx.Graph[Any]", positions: Mapping[Any, Any]) -> Floats:
-    for node in graph:
-        if node not in positions or np.shape(positions[node]) != (2,):
-            raise ValueError(f"positions has no (x, y) for column {node!r}; give each column one.")
-    return np.array([positions[node] for node in graph], dtype=np.float64)
+        return np.array([value for *_, value in graph.edges(data=show, default=np.nan)])
+    rooted = model._tree if isinstance(model, TTNS) else model._layout.tree
+    information = rooted.by_edge(model.columns, edge_information(model).tolist())
+    return np.array([information[edge] for edge in graph.edges])
 
 
 def _draw_edges(ax: Axes, segments: Floats, values: Floats, show: Shown) -> None:
+    """An edge whose value is NaN is grey."""
+    known = ~np.isnan(values)
+    if not known.all():
+        ax.add_collection(LineCollection(list(segments[~known]), colors=GREY, linewidths=1))
+    segments, values = segments[known], values[known]
     if not len(values):
         return
     least = 1 if show == "rank" else 0
@@ -103,13 +133,12 @@ def _draw_edges(ax: Axes, segments: Floats, values: Floats, show: Shown) -> None
             ax.text(x, y, text, ha="center", va="center", fontsize=7, color="0.35", bbox=box)
 
 
-def _name_nodes(ax: Axes, graph: "nx.Graph[Any]", at: dict[Any, Floats]) -> None:
+def _name_nodes(ax: Axes, graph: "nx.Graph[Any]", nodes: list[Any], at: dict[Any, Floats]) -> None:
     """Hubs first, each on its emptiest side, and only where no other name is."""
-    ax.figure.draw_without_rendering()  # type: ignore[union-attr]
-    is_small = len(graph) <= _MOST_NAMED
+    ax.figure.figure.draw_without_rendering()  # The whole figure, also from a subfigure.
+    is_small = len(nodes) <= _MOST_NAMED
     style = plain_text(9 if len(graph) <= _MOST_NUMBERED else 7)
     box = {"boxstyle": "square,pad=0.05", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
-    nodes = list(graph)
     spread = [nodes[k] for k in np.random.default_rng(0).permutation(len(nodes))]
     taken: list[Any] = []
     for node in sorted(spread, key=lambda node: -len(graph[node]))[: 3 * _MOST_NAMED]:
