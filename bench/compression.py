@@ -2,17 +2,18 @@
 
     python bench/compression.py DATA
 
-The ratio is the float64 parameters over the whole message, header included.
+The ratio is the size of the saved file over that of the whole message, header included.
 """
 
 import argparse
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
 import treesketch as ts
 
@@ -33,38 +34,37 @@ def models(folder: Path) -> Iterator[tuple[str, ts.Model]]:
     yield "`fit_latent`, baudio, 100 x 8 states", ts.fit_latent(baudio, states=8)
     yield "`fit_spn`, baudio", ts.fit_spn(baudio)
     proteins = np.load(folder / "proteins" / "PF00014.npz")["train"]
-    yield "`fit_latent`, PF00014, 53 x 8 states", ts.fit_latent(proteins, states=8, categories=21)
+    yield "`fit_ttns`, PF00014", ts.fit_ttns(proteins, categories=21)
+    adult = pd.read_csv(folder / "tables" / "adult.csv.gz")
+    yield "`fit_spn`, adult", ts.fit_spn(adult)
+    yield "`fit`, adult", ts.fit(adult)
 
 
-def parameter_count(model: Any) -> int:
-    if isinstance(model, ts.SPN):
-        return model.k + sum(leaf.probabilities.size for leaf in model.leaves.values())
-    if isinstance(model, ts.Mixture):
-        return sum(map(parameter_count, model.members))
-    return sum(
-        array.size for array in (model.cores if isinstance(model, ts.TTNS) else model.tables)
-    )
+def saved_bytes(model: ts.Model) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder) / "model.npz")
+        return path.stat().st_size
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     folder = parser.parse_args().data
-    print("| model | parameters | ε | bytes | ratio | certificate | distance | encode | decode |")
+    print("| model | saved bytes | ε | bytes | ratio | certificate | distance | encode | decode |")
     print("|---" + "|--:" * 8 + "|")
     for name, model in models(folder):
-        parameters = parameter_count(model)
+        saved = saved_bytes(model)
         for epsilon in (0.01, 0.1):
             start = time.process_time()
             sent = ts.compress(model, epsilon).to_bytes()
             middle = time.process_time()
             message = ts.Message.from_bytes(sent)
             end = time.process_time()
-            distance = ts.total_variation(model, message.decode())
+            distance = ts.total_variation(model, message.decode(), samples=20_000)
             assert distance.low <= message.bound <= epsilon
             print(
-                f"| {name} | {parameters:,} | {epsilon} | {len(sent):,} "
-                f"| {8 * parameters / len(sent):.1f}x | {message.bound:.2g} | {distance.value:.2g} "
+                f"| {name} | {saved:,} | {epsilon} | {len(sent):,} "
+                f"| {saved / len(sent):.1f}x | {message.bound:.2g} | {distance.value:.2g} "
                 f"| {middle - start:.2f} s | {end - middle:.2f} s |",
                 flush=True,
             )
