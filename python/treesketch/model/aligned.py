@@ -20,7 +20,7 @@ from treesketch.table.parts import Part
 
 
 class CommonRows(NamedTuple):
-    """Complete rows in the common schema, and the cells of the columns that are matched by value."""
+    """Complete rows in the common schema, and the columns that are matched by value."""
 
     rows: Rows
     values: Mapping[int, Part]

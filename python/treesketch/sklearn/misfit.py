@@ -21,9 +21,9 @@ _CLIPPED = 0.005
 
 
 def blur_widths(schema: Schema, source: Source) -> dict[int, float]:
-    """For each column of numbers that have an order, the blur's standard deviation."""
+    """For each number column, the blur's standard deviation."""
     widths = {}
-    for k in [*schema.quantities, *schema.encoder.real_columns]:
+    for k in [*_in_cells(schema), *schema.encoder.real_columns]:
         values = _floats(schema.numbers[k], source.part(k))
         known = values[~np.isnan(values)]
         clipped = known.clip(*np.quantile(known, [_CLIPPED, 1 - _CLIPPED], method="nearest"))
@@ -40,7 +40,7 @@ def misfits(model: Model, source: Source, widths: dict[int, float]) -> Floats:
         scores.surprise(model, source, rows) if has_labels else np.empty((len(widths), rows.size))
     )
     values = {k: _floats(schema.numbers[k], source.part(k)) for k in widths}
-    if moments := {k: _cell_moments(numbers) for k, numbers in schema.quantities.items()}:
+    if moments := {k: _cell_moments(numbers) for k, numbers in _in_cells(schema).items()}:
         columns = np.array(list(moments))
         for where, piece in pieces(rows, schema.sizes[columns].sum()):
             parts = by_column(model._leave_one_out(piece, columns), schema.sizes[columns])
@@ -53,8 +53,14 @@ def misfits(model: Model, source: Source, widths: dict[int, float]) -> Floats:
     return cells
 
 
+def _in_cells(schema: Schema) -> dict[int, Numbers]:
+    """The number columns that are neither Gaussian nor fitted as labels."""
+    pairs = enumerate(zip(schema.numbers, schema.labels, strict=True))
+    return {k: own for k, (own, labels) in pairs if labels and own and own.kind != "labels"}
+
+
 def _blurred(values: Floats, chances: Floats, means: Floats, stds: Floats, width: float) -> Floats:
-    """-log of each value's density, per `width`, under a blurred mixture of normal distributions."""
+    """-log of each value's density, per `width`, under a blurred mixture of Gaussians."""
     variances = 1 + (stds / width) ** 2
     distances = np.clip((values[:, None] - means) / width, -1e100, 1e100)
     with np.errstate(divide="ignore"):

@@ -21,8 +21,9 @@ _HELD_OUT_SHARE = 0.2
 class DensityOutlierDetector(OutlierMixin, DensityEstimator):  # type: ignore[misc]
     """Find the rows whose cells do not fit together, by one joint model of all columns.
 
-    Each cell is scored given the rest of its row: a label by its `surprise`, and a number by its
-    log-density, blurred by half the column's standard deviation. A hole scores as a typical cell.
+    Each cell has a misfit given the rest of its row: for a label its `surprise`, and for a number
+    minus its log-density, blurred by half the column's standard deviation. A row's score is minus
+    the Euclidean norm of those, in which a hole counts as 0.
 
     Parameters
     ----------
@@ -104,13 +105,9 @@ class DensityOutlierDetector(OutlierMixin, DensityEstimator):  # type: ignore[mi
             weights = weights[held]
         self.model_ = fit(training, self.effort, **keywords)
         self._widths = blur_widths(self.model_._schema, self.model_._schema.read(training))
-        cells = self._misfits(judges)
-        is_empty = np.isnan(cells).all(axis=1, keepdims=True)
-        # Medians, since the outliers themselves would move a mean.
-        self._typical = np.nanmedian(np.where(is_empty, 0.0, cells), axis=1)
         # From the top, so that the threshold is the lowest score of an inlier.
         misfit = np.quantile(
-            -self._scores(cells), 1 - share, weights=weights, method="inverted_cdf"
+            self._misfit(judges), 1 - share, weights=weights, method="inverted_cdf"
         )
         self.offset_ = -float(misfit)
         return self
@@ -126,9 +123,9 @@ class DensityOutlierDetector(OutlierMixin, DensityEstimator):  # type: ignore[mi
         Returns
         -------
         numpy.ndarray
-            In nats, with 0 for a row of typical cells. A label that the fit never saw counts as rare.
+            At most 0, and lower for a stranger row. An unseen label counts as rare.
         """
-        return self._scores(self._misfits(self._checked(X)))
+        return -self._misfit(self._checked(X))
 
     @documented
     def decision_function(self, X: Any) -> Floats:
@@ -160,9 +157,7 @@ class DensityOutlierDetector(OutlierMixin, DensityEstimator):  # type: ignore[mi
         """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    def _misfits(self, rows: Any) -> Floats:
-        return misfits(self.model_, self.model_._schema.read(rows, "X"), self._widths)
-
-    def _scores(self, cells: Floats) -> Floats:
-        scores: Floats = np.nansum(self._typical[:, None] - cells, axis=0)
-        return scores
+    def _misfit(self, rows: Any) -> Floats:
+        cells = misfits(self.model_, self.model_._schema.read(rows, "X"), self._widths)
+        norms: Floats = np.hypot.reduce(np.where(np.isnan(cells), 0.0, cells), axis=0, initial=0.0)
+        return norms
