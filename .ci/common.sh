@@ -5,9 +5,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# The tests that drive the native code: all but those of Python-only features.
-native_tests=(tests --ignore=tests/streaming)
-for feature in docs examples import plot runtime sklearn; do
+# The tests that drive the native code: all but those of features built on it in Python.
+native_tests=(tests)
+for feature in automatic compare compression docs examples import plot runtime sklearn streaming; do
   native_tests+=("--ignore-glob=tests/*$feature*")
 done
 
