@@ -125,7 +125,7 @@ class DensityOutlierDetector(OutlierMixin, DensityEstimator):  # type: ignore[mi
         numpy.ndarray
             At most 0, and lower for a stranger row. An unseen label counts as rare.
         """
-        return -self._misfit(self._checked(X))
+        return 0.0 - self._misfit(self._checked(X))
 
     @documented
     def decision_function(self, X: Any) -> Floats:
