@@ -22,6 +22,7 @@ _WORTHWHILE = 0.01
 _DENSE_CELLS_PER_EFFORT, _DENSE_OVERHEAD = 1.8e7, 1e6
 # More trees beat more states, up to a point: the budget for factored ones is to last for this many.
 _FEWEST_FACTORED = 2
+_USUAL_FACTORED = 4  # This many are trained if the budget lasts, whatever each one gains.
 # On a larger table a sum-product network seldom wins, so it gets one tree and not a mixture.
 _FEW_CELLS = 2**17
 # It gets none past this many cells, or on a large table of many numbers.
@@ -111,14 +112,17 @@ def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]
     def least_gain(ensemble: Ensemble) -> float:
         return _WORTHWHILE / max(effort, 1) ** 2 * (split.score(ensemble.log_probs) - tree_score)
 
-    def while_they_pay(members: Iterable[Candidate]) -> list[Candidate]:
-        ensemble = None
-        for member in members:
-            larger = Ensemble.of([*(ensemble.members if ensemble else ()), member], split)
-            if ensemble and not larger.gains_on(ensemble, split, least_gain(ensemble)):
-                return list(larger.members)
-            ensemble = larger
-        return list(ensemble.members) if ensemble else []
+    def while_they_pay(candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Trees from other starts nearly always gain, so this asks how much, and not how surely."""
+        members: list[Candidate] = []
+        score = -math.inf
+        for candidate in candidates:
+            members.append(candidate)
+            ensemble = Ensemble.of(members, split)
+            score, gain = split.score(ensemble.log_probs), split.score(ensemble.log_probs) - score
+            if len(members) >= _USUAL_FACTORED and gain < least_gain(ensemble):
+                break
+        return members
 
     # With effort to spare, a tree that loses alone may still add to a mixture.
     rivals = first if effort <= 1 else first[:1]
@@ -132,8 +136,9 @@ def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]
     if not table.schema.ordered_sizes.any():
         trained, networks = [*trained, *networks], []
     pool = [*first, *trained]
-    single = Ensemble.of([contest.simplest(pool)], split)
-    options = [single.extended(pool, split, least_gain(single))]
+    best = contest.simplest(pool)
+    start = Ensemble.of(factored if any(best is tree for tree in factored) else [best], split)
+    options = [start.extended(pool, split, least_gain(start))]
     options += [Ensemble.of(trained, split)] * (effort > 1)
     options += [Ensemble.of([network], split) for network in networks]
     return split.simplest(

@@ -99,3 +99,20 @@ def test_plain_cells_follow_what_the_rows_support():
     assert min(sizes(x, x + noise / 20)) >= 30
     ages = rng.integers(20, 90, 10_000)
     assert sizes(ages, 2000 - ages) == [70, 70]
+
+
+def test_a_gaussian_column_stays_on_its_step_at_the_ends_of_a_range():
+    table = pd.DataFrame({"mass": np.random.default_rng(0).normal(500, 30, 500).round(1)})
+    model = ts.fit_spn(table)
+    for low, high, values in (500.04, 500.16, {500.1}), (500.1, 500.2, {500.1, 500.2}):
+        assert set(model.sample(600, {"mass": ts.between(low, high)}, seed=0)["mass"]) == values
+
+
+def test_tightly_linked_intensities_with_gaps_are_quantities():
+    rng = np.random.default_rng(0)
+    levels = np.sort(rng.choice(120, 50, replace=False))
+    first = rng.integers(1, 49, 3000)
+    table = pd.DataFrame({"a": levels[first], "b": levels[first + rng.integers(-1, 2, 3000)]})
+    assert all(
+        kind.startswith("numbers") for kind in ts.fit_graphical(table).report.columns.values()
+    )

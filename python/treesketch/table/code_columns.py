@@ -70,10 +70,14 @@ def _matters(column: Coded, partners: Iterator[Coded], counts: Ints | None) -> b
     cuts = equal_mass_cuts(masses, min(size // _NEIGHBOURHOOD, MOST_CELLS))
     groups = np.searchsorted(cuts, np.arange(size), "right")
     neighbourhood = Coded(np.append(groups, size)[codes], size)
+    by_value, by_order = [], []
     for partner in partners:
         gain = link_gain(column, partner, counts, groups)
-        if gain.mean > max(_LEAST_GAIN, _STANDARD_ERRORS * gain.error) and (
-            gain.mean > _LARGE_GAIN or gain.mean > link_gain(neighbourhood, partner, counts).mean
-        ):
+        by_order.append(link_gain(neighbourhood, partner, counts).mean)
+        if gain.mean <= max(_LEAST_GAIN, _STANDARD_ERRORS * gain.error):
+            continue
+        if size > MOST_CELLS and gain.mean > min(_LARGE_GAIN, by_order[-1]):
             return True
-    return False
+        by_value.append(gain.mean)
+    # Few values get a cell each in any case, so they are codes only if their order says little.
+    return bool(by_value) and max(by_value) > max(by_order)

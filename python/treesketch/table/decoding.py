@@ -103,8 +103,8 @@ class Decoder:
             if numbers is None:
                 return Part(values)
             given = self._conditions[k].range if k in self._conditions else None
-            values = numbers.grid.snapped(values.clip(0) if numbers.never_negative else values)
-            return Part(values.clip(*given) if given else values)
+            values = values.clip(0) if numbers.never_negative else values
+            return Part(numbers.grid.snapped(values, *given or ()))
         if numbers is None or self._is_plain_labels(k):
             return Part(codes, self._labels(k))
         condition = self._conditions.get(k)

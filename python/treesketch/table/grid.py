@@ -12,6 +12,7 @@ from treesketch.table.units import HOLE, LARGEST_TICK, NANOSECONDS, PLAIN, Unit
 
 _POWERS_OF_TEN = 10.0 ** np.arange(23)  # Those that a float holds exactly.
 _LARGEST_STEP = 2**62
+_ROUNDING = 1e-6  # Of a step: an end of a range that is this near a position includes it.
 
 
 class Grid(NamedTuple):
@@ -105,12 +106,14 @@ class Grid(NamedTuple):
         resolution = min(self.unit.resolution, "s", key=NANOSECONDS.__getitem__)
         return np.rint(lengths / NANOSECONDS[resolution]).astype(f"m8[{resolution}]")
 
-    def snapped(self, values: Floats) -> Floats:
-        """Plain numbers, each moved to the nearest position."""
+    def snapped(self, values: Floats, low: float = -math.inf, high: float = math.inf) -> Floats:
+        """Plain numbers, each moved to the nearest position in the range, if that holds any."""
         if not self.step:
-            return values
-        positions = np.rint((values * self.scale - self.origin) / self.step)
-        return np.asarray(self.ticks(positions) / self.scale)
+            return values.clip(low, high)
+        exact = (np.append(values, [low, high]) * self.scale - self.origin) / self.step
+        first, last = np.ceil(exact[-2] - _ROUNDING), np.floor(exact[-1] + _ROUNDING)
+        positions = np.rint(exact[:-2]).clip(first, last)
+        return np.asarray(self.ticks(positions) / self.scale).clip(low, high)
 
     def inexact(
         self, values: Array, positions: Array, wanted: Array

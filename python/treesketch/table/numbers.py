@@ -142,16 +142,6 @@ class Numbers:
     def never_negative(self) -> bool:
         return self.bounds[0] >= 0
 
-    @property
-    def is_smooth(self) -> bool:
-        """Whether it has fractions, and no frequent value, repeated extreme or wild cell."""
-        return (
-            self.unit.kind == "number"
-            and not self.is_whole
-            and self.masses[self.starts == self.ends].max(initial=0) < 0.01 * self.masses.sum()
-            and all(tail.weight == 1 for tail in self.tails)
-        )
-
     @cached_property
     def _single_values(self) -> Ints:
         """For each cell, the piece that is the one value seen in it, or -1."""

@@ -10,7 +10,8 @@ from treesketch.model.fitting import FitInput
 from treesketch.structure.tree import Tree
 from treesketch.table import InMemory
 
-# Work at an effort of 1, for a table whose codes take this many bits. It grows as their root.
+# Work at an effort of 1, for a table whose codes take this many bits. Above that it grows as
+# their square root, and below it shrinks as their fourth root.
 _WORK, _BITS = 2.1e10, 3e6
 # A small table gets less, since it cannot support the states that more would buy.
 _WORK_PER_SMALL_CELL, _SMALL_ROWS, _LEAST_WIDTH = 2e4, 500, 32
@@ -33,7 +34,9 @@ class Budget:
         rows = self.rows = min(training.size, max(_TRAINING_CELLS // width, _LEAST_TRAINING_ROWS))
         small = _WORK_PER_SMALL_CELL * rows * max(width, _LEAST_WIDTH) * (rows / _SMALL_ROWS) ** 0.5
         bits = rows * float(np.log2(training.schema.sizes).sum())
-        self.total_work = self.work = effort * min(_WORK * (bits / _BITS) ** 0.5, small)
+        self.total_work = self.work = effort * min(
+            _WORK * max((bits / _BITS) ** 0.5, (bits / _BITS) ** 0.25), small
+        )
         self.parameters = min(_PARAMETERS * max(effort, 1) ** 0.5, memory_size() / 100)
         supported = min(rows, training.mass) / _ROWS_PER_STATE
         self.most_states = int(np.clip(supported, 2, _core.MAX_FACTORED_STATES))

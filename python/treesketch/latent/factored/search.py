@@ -1,5 +1,6 @@
 """Factored trees as candidates: short runs choose the tree and the states, then full ones train."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import count, repeat
@@ -173,12 +174,12 @@ class FactoredFit:
 
     def _largest(self, choice: Choice, members: int) -> Choice:
         """The most states for which the budget lasts, and at least those of `choice`."""
-        states = self._budget.most_states
-        while (states := states // STATE_STEP * STATE_STEP) > choice.states:
-            if self._budget.affords(*self._plan(choice._replace(states=states), 1.0), members):
-                return choice._replace(states=states)
-            states = int(0.9 * states)
-        return choice
+        most = self._budget.most_states // STATE_STEP * STATE_STEP
+        larger = [choice._replace(states=n) for n in range(most, choice.states, -STATE_STEP)]
+        first = bisect_left(
+            larger, True, key=lambda option: self._budget.affords(*self._plan(option, 1.0), members)
+        )
+        return [*larger, choice][first]
 
     def _run(self, name: str, shape: FactoredShape, plan: Schedule) -> tuple[Run, Floats]:
         """Train a tree, and score the held-out rows exactly."""
