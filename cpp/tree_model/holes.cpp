@@ -14,6 +14,8 @@ namespace {
 constexpr Index kBlockRows = 64;
 // Each task sums into a copy of all tables, so tasks are few and long.
 constexpr Index kMostTasks = 16, kLeastBlocksPerTask = 64;
+// Two neighbouring holes read a whole table, so one block of rows can take seconds.
+constexpr Index kLargeTable = 1 << 16;
 constexpr double kRescaleBelow = 1e-100;
 
 // Belief propagation over the holes of one row at a time.
@@ -98,6 +100,7 @@ class HoleCounter {
       }
     };
     if (is_hole(parent)) {
+      if (tables_.length(k) > kLargeTable) poll_interrupt();
       for (int y = 0; y < sizes_[parent]; ++y) add_row(y, beliefs_[parent][y], messages_[k][y]);
     } else {
       const double* given = &tables_[k][Index{cell(parent)} * size];

@@ -15,6 +15,7 @@ namespace {
 // The mode of the prior on the strength, which decides only where the counts say little.
 constexpr double kUsualStrength = 2;
 constexpr int kMostSteps = 12;
+constexpr std::size_t kManyCells = 1 << 16;
 // A value counted less than this is unseen, and is given at most this count.
 constexpr double kUnseen = 0.5;
 constexpr double kNegligibleCount = 0.01;
@@ -95,6 +96,7 @@ class Smoother {
 
   // The leave-one-out log-likelihood, plus the log prior of the strength.
   double score(double strength) {
+    if (cells_.size() > kManyCells) poll_interrupt();
     const double prior_total = find_prior(strength);
     double sum = std::log(strength) - 2 * std::log1p(strength / kUsualStrength);
     double product = 1;

@@ -13,7 +13,7 @@ from treesketch import _core
 from treesketch._util.ragged import Ragged
 from treesketch.latent import search
 from treesketch.model import held_out
-from treesketch.structure import blurred_trees, spanning
+from treesketch.structure import spanning
 from treesketch.structure.blurred_trees import BlurredTrees
 from treesketch.structure.chow_liu import best_tree
 
@@ -166,8 +166,7 @@ def test_blurred_trees_differ_and_stay_nearly_as_heavy():
 
 
 def test_a_mixture_of_a_wide_table_holds_one_matrix_of_pairs(monkeypatch):
-    for module in (blurred_trees, spanning):
-        monkeypatch.setattr(module, "_SCAN_CELLS", 2**16)
+    monkeypatch.setattr(spanning, "_SCAN_CELLS", 2**16)
     rows = np.random.default_rng(0).integers(2, size=(12, 3000))
     tracemalloc.start()
     mixture = ts.fit_latent(rows, states=1, trees=3)

@@ -17,6 +17,7 @@ from treesketch.latent.starts import Tables
 from treesketch.structure.chow_liu import information_beyond_chance
 from treesketch.structure.hidden import resized
 from treesketch.structure.missed_pairs import MissedPairs
+from treesketch.structure.spanning import strongest_pairs
 from treesketch.structure.tree import Tree
 from treesketch.table import InMemory, Rows
 
@@ -103,9 +104,7 @@ def unexplained(
     gaps = np.sqrt(np.maximum(information, 0)) - np.sqrt(np.maximum(expected, 0))
     gaps *= gaps
     np.fill_diagonal(gaps, 0)
-    count = min(_PAIRS_PER_NODE, len(gaps))
-    partners = np.argpartition(gaps, -count, axis=1)[:, -count:]
-    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(partners.tolist()) for b in row}
+    pairs = np.column_stack(strongest_pairs(gaps, _PAIRS_PER_NODE)).tolist()
     gaps /= 1 / dataset.mass + 1 / drawn.mass
     gaps -= 2 * math.log(len(gaps))  # The largest gain expected from noise alone, over all pairs.
-    return [(float(gaps[a, b]), a, b) for a, b in sorted(pairs) if gaps[a, b] > 0]
+    return [(float(gaps[a, b]), a, b) for a, b in pairs if gaps[a, b] > 0]

@@ -6,11 +6,9 @@ all others, at the cost of their true links.
 
 import numpy as np
 
-from treesketch._util.ragged import Array, Floats
-from treesketch.structure.counting import pair_tables
-from treesketch.table import Dataset
+from treesketch._util.ragged import Array, Floats, Ragged
 
-# Where chance differs between pairs by fewer nats than this, it is not worth a pass over the rows.
+# Where chance differs between pairs by fewer nats than this, it is left in.
 _NEGLIGIBLE = 1e-3
 # Labels are pooled by the logarithm of their frequency, at this step and down to this many rows.
 _STEP, _FEWEST_ROWS = 0.25, 0.01
@@ -19,25 +17,26 @@ _LARGE_MEAN = 30
 _BLOCK_CELLS = 2**22
 
 
-def remove_chance(information: Array, dataset: Dataset) -> None:
-    """Subtract in place each pair's mean over random shuffles, right to a few per cent."""
-    sizes, mass = dataset.schema.sizes, dataset.mass
+def remove_chance(information: Array, labels: Ragged, mass: float) -> None:
+    """Subtract in place each pair's mean over random shuffles, right to a few per cent.
+
+    `labels` has each column's counts, and `mass` is the number of rows.
+    """
+    sizes = labels.lengths
     freedom = np.prod(np.sort(sizes)[-2:] - 1.0)
     if len(sizes) < 3 or mass < 2 or (freedom - 1) / (2 * mass) < _NEGLIGIBLE:
         return
     shares = np.exp(-_STEP * np.arange(np.log(mass / _FEWEST_ROWS) / _STEP + 1))
-    profiles = _frequency_profiles(dataset, len(shares))
+    profiles = _frequency_profiles(labels, len(shares))
     weighted = profiles @ _pointwise_information(shares[:, None], shares, mass)
     step = max(1, _BLOCK_CELLS // len(sizes))
     for start in range(0, len(sizes), step):
         information[start : start + step] -= weighted[start : start + step] @ profiles.T
 
 
-def _frequency_profiles(dataset: Dataset, levels: int) -> Floats:
+def _frequency_profiles(counts: Ragged, levels: int) -> Floats:
     """For each column, the share of its cells whose label has each level of frequency."""
-    width = len(dataset.schema.sizes)
-    counts = pair_tables(dataset, np.full(width, -1), np.arange(width))
-    seen = counts.values > 0
+    width, seen = len(counts.lengths), counts.values > 0
     columns, values = np.repeat(np.arange(width), counts.lengths)[seen], counts.values[seen]
     shares = values / np.bincount(columns, values)[columns]
     places = np.clip(-np.log(shares) / _STEP, 0, levels - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from treesketch import _core
 from treesketch._util.arguments import Seed, fit_generator, whole_number
 from treesketch._util.docstrings import with_shared_keywords
-from treesketch._util.ragged import Array, Ints, Ragged, starts_of
+from treesketch._util.ragged import Array, Floats, Ints, Ragged, starts_of
 from treesketch._util.runtime import require_memory, using_threads, with_progress
 from treesketch.structure.chance import remove_chance
 from treesketch.structure.counting import CountRequest, pair_tables, single_columns
+from treesketch.structure.selective_holes import correct_for_holes
 from treesketch.structure.spanning import maximum_spanning_tree
 from treesketch.structure.tree import Tree
 from treesketch.table import (
@@ -114,27 +116,41 @@ def best_tree(information: Array, max_degree: int | Ints | None = None, root: in
 
 def information_beyond_chance(dataset: Dataset, progress: bool | None = None) -> Array:
     """What the default fits choose their trees by."""
-    information = pair_information(dataset, progress)
-    remove_chance(information, dataset)
+    information, diagonals = _count_pairs(dataset, progress)
+    sizes = dataset.schema.sizes
+    if diagonals:
+        labels = Ragged(starts_of(sizes), np.concatenate(diagonals))
+    else:
+        labels = pair_tables(dataset, np.full(len(sizes), -1), np.arange(len(sizes)))
+    remove_chance(information, labels, dataset.mass)
+    correct_for_holes(information, dataset, labels)
     return information
 
 
 def pair_information(dataset: Dataset, progress: bool | None = None) -> Array:
     """The mutual information of every pair of columns, as a float32 matrix."""
+    return _count_pairs(dataset, progress)[0]
+
+
+def _count_pairs(dataset: Dataset, progress: bool | None) -> tuple[Array, list[Floats]]:
+    """For a stream, also the diagonal of the counts: each label's own, without another pass."""
     sizes = dataset.schema.sizes
     width = len(sizes)
     require_memory(4.0 * width**2, f"Chow-Liu on {width} columns", "Pass a tree= instead.")
     groups = single_columns(width)
     information = np.zeros((width, width), dtype=np.float32)
+    diagonals = []
     held = _BATCH_CELLS * (_core.thread_count() if isinstance(dataset, InMemory) else 1)
     for tiles in with_progress(_tiles(groups, sizes, held), "Chow-Liu", progress):
         if isinstance(dataset, InMemory):
             codes, weights = dataset.rows.codes, dataset.rows.weights
             _core.count_information(codes, weights, tiles, dataset.mass, information)
         else:
-            tables = dataset.total(CountRequest(groups, tiles))
-            _core.fill_information(sizes, tiles, tables, dataset.mass, information)
-    return information
+            tables = CountRequest(groups, tiles).count(dataset)
+            _core.fill_information(sizes, tiles, tables.values, dataset.mass, information)
+            for square in map(tables.at, np.flatnonzero(tiles[:, 0] == tiles[:, 2]).tolist()):
+                diagonals.append(square[:: math.isqrt(len(square)) + 1].copy())
+    return information, diagonals
 
 
 def _tiles(groups: Ragged, sizes: Ints, held: int) -> list[Ints]:

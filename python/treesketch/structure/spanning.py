@@ -114,3 +114,21 @@ def _joinable_pairs(
         pairs.append(np.stack([a[kept], b[kept]]))
     first, second = np.concatenate(pairs, axis=1)
     return first, second
+
+
+def strongest_pairs(
+    weights: Array, count: int, extra: tuple[Ints, Ints] | None = None
+) -> tuple[Ints, Ints]:
+    """Each node's `count` heaviest pairs and any `extra` ones, once each, smaller node first."""
+    width = len(weights)
+    count, step = min(count, width), max(1, _SCAN_CELLS // width)
+    partners = [
+        np.argpartition(weights[start : start + step], -count)[:, -count:].flatten()
+        for start in range(0, width, step)
+    ]
+    first, second = np.repeat(np.arange(width), count), np.concatenate(partners)
+    if extra is not None:
+        first, second = np.append(first, extra[0]), np.append(second, extra[1])
+    return np.divmod(
+        np.unique(np.minimum(first, second) * width + np.maximum(first, second)), width
+    )

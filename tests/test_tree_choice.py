@@ -1,5 +1,6 @@
-"""Chance information, and the links that it must not displace."""
+"""The information that default trees are chosen by: beyond chance, and despite holes."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,3 +48,30 @@ def test_holes_do_not_cost_a_link_between_many_labels():
     frame = pd.DataFrame({"zip": zips, "city": zips // 2, "state": zips // 30}).astype("category")
     drawn = ts.fit_graphical(frame.mask(rng.random(frame.shape) < 0.2)).sample(1000, seed=0)
     assert (drawn["zip"].astype(int) // 2 == drawn["city"].astype(int)).mean() > 0.95
+
+
+def chain_with_selective_holes(rng):
+    """Column 1 is hidden in 90% of the rows in which column 0 is 1."""
+    flips = rng.random((20_000, 8)) < [0.5, 0.1, 0.1, 0.5, 0.3, 0.3, 0.3, 0.3]
+    rows = flips.cumsum(axis=1) % 2.0
+    rows[(rows[:, 0] == 1) & (rng.random(len(rows)) < 0.9), 1] = np.nan
+    return rows
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_holes_that_follow_a_neighbour_do_not_hide_the_link_to_it(fit):
+    model = fit(chain_with_selective_holes(np.random.default_rng(0)))
+    assert model.probability({1: 1}, {0: 1}) == pytest.approx(0.9, abs=0.03)
+    assert model.probability({1: 1}) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("unrelated", [0, 40])
+def test_a_stream_gives_the_information_of_the_same_rows_in_memory(unrelated):
+    rng = np.random.default_rng(0)
+    rows = np.c_[chain_with_selective_holes(rng), rng.integers(50, size=(20_000, unrelated))]
+    held, streamed = (
+        information_beyond_chance(read_dataset(table))
+        for table in (rows, da.from_array(rows, (7000, -1)))
+    )
+    assert held[0, 1] == pytest.approx(np.log(2) + 0.9 * np.log(0.9) + 0.1 * np.log(0.1), abs=0.03)
+    np.testing.assert_allclose(streamed, held, atol=1e-6)
