@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from treesketch._util.ragged import Array, Floats, Ints
+from treesketch._util.ragged import Floats
 from treesketch.model.fitting import FitInput
 from treesketch.model.resolution import fine_cells
 from treesketch.structure.blurred_trees import BlurredTrees
-from treesketch.structure.chow_liu import best_tree, pair_information
+from treesketch.structure.chow_liu import best_tree, information_beyond_chance
 from treesketch.structure.hierarchy import linkage_tree
 from treesketch.structure.tree import Tree
 
@@ -32,8 +32,8 @@ class Structures:
             self.entropies = _UNPAIRED_SHARE * entropies
             return
         training = fine_cells(fit, _PAIR_CELLS).split.training
-        information = pair_information(training, fit.progress)
-        _remove_bias(information, training.schema.sizes, training.mass)
+        information = information_beyond_chance(training, fit.progress)
+        np.fill_diagonal(information, 0)
         self.entropies = np.maximum(entropies - _EXPLAINED * information.max(axis=1), 0)
         if given is None:
             best = self._trees[CHOW_LIU] = best_tree(information)
@@ -52,14 +52,3 @@ class Structures:
         """
         is_blurred = name == CHOW_LIU and member and not self._has_numbers
         return self._blurred.draw(generator) if is_blurred else self._trees[name]
-
-
-def _remove_bias(information: Array, sizes: Ints, rows: float) -> None:
-    """Take off what independent columns would show, so that many labels do not draw every edge."""
-    np.fill_diagonal(information, 0)
-    if sizes.min() == sizes.max():
-        return
-    freedom = (sizes - 1).astype(np.float32)
-    for row, own in zip(information, freedom, strict=True):
-        # Sparse tables show less than the asymptotic bias, so some information is always kept.
-        np.maximum(row - own * freedom / (2 * rows), row / 4, out=row)
