@@ -55,12 +55,24 @@ def unrank(position: int, size: int, resolution: int) -> list[int]:
     """The counts whose `rank` is `position`."""
     totals = [resolution]
     for j in range(size - 1, 1, -1):
-        total = bisect_right(range(totals[-1] + 1), position, key=partial(_rank_term, j)) - 1
+        total = _largest_total(j, position)
         position -= _rank_term(j, total)
         totals.append(total)
     if size > 1:
         totals.append(position)
     return [high - low for low, high in pairwise([0, *reversed(totals)])]
+
+
+def _largest_total(j: int, position: int) -> int:
+    """The largest running total whose term is at most `position`."""
+    if not position:
+        return 0
+    # comb(t + j - 1, j) <= (t + (j - 1) / 2)^j / j!, which gives a start that is a little too low.
+    root = math.exp((math.log(position) + math.lgamma(j + 1)) / j)
+    low, step = max(1, int(root * (1 - 1e-12) - (j - 1) / 2)), 1
+    while _rank_term(j, low + step) <= position:
+        low, step = low + step, 2 * step
+    return low + bisect_right(range(low + 1, low + step), position, key=partial(_rank_term, j))
 
 
 def _rank_term(j: int, running_total: int) -> int:
