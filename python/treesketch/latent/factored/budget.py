@@ -54,7 +54,7 @@ def most_cells(fit: FitInput, tree: Tree | None) -> int:
     rows, is_ordered = fit.split.training.rows, fit.schema.ordered_sizes > 0
     is_linked = is_ordered & (tree is None or tree.parents[: tree.width] < tree.width)
     most = min(
-        3 * rows.mass**0.5,
+        4 * rows.mass**0.5,
         (_LINK_ENTRIES / max(1, is_linked.sum())) ** 0.5,
         _ALL_CELLS / max(1, is_ordered.sum()),
     )
