@@ -26,17 +26,21 @@ def search_mode(model: Distribution, row: Rows, guesses: list[Rows]) -> Rows:
     sizes, known = model._schema.sizes, row.codes.unpack().astype(np.uint16)
     holes = np.flatnonzero((known[:, 0] == sizes) & (sizes > 1))
     known[sizes == 1] = 0
-    if np.log2(sizes[holes]).sum() <= math.log2(_MOST_ENUMERATED):
-        candidates = np.repeat(known, sizes[holes].prod(), axis=1)
-        candidates[holes] = np.indices(sizes[holes].tolist()).reshape(
-            len(holes), candidates.shape[1]
-        )
-    else:
+    if (candidates := every_completion(known, sizes, holes)) is None:
         draws = model._complete(row.take(np.zeros(_DRAWS, dtype=np.int64)), 0)
         starts = np.concatenate([rows.codes.unpack() for rows in [*guesses, draws]], axis=1)
         best = _best(model, row, starts.astype(np.uint16), _CLIMBS)
         candidates = np.stack([_climb(model, row, start, holes) for start in best.T], axis=1)
     return _copies(row, _best(model, row, candidates, 1))
+
+
+def every_completion(codes: Array, sizes: Ints, holes: Ints) -> Array | None:
+    """One row's codes with each combination of values at `holes`, or None if those are too many."""
+    if np.log2(sizes[holes]).sum() > math.log2(_MOST_ENUMERATED):
+        return None
+    every = np.repeat(codes, sizes[holes].prod(), axis=1)
+    every[holes] = np.indices(sizes[holes].tolist()).reshape(len(holes), every.shape[1])
+    return every
 
 
 def _copies(row: Rows, codes: Array) -> Rows:

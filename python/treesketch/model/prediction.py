@@ -27,8 +27,9 @@ _MOST_LABELS_SHOWN = 6
 class Prediction:
     """A column's distribution in each of some rows, as `Model.predict` returns it.
 
-    Every array has one entry for each row, in the column's own units. If holes are outcomes, the
-    last label is None, and `mean`, `std` and `quantile` are those of a cell that holds a value.
+    Every array has one entry for each row, in the column's own units; dates with a time zone are
+    given in UTC. If holes are outcomes, the last label is None, and a number's `mode`, `mean`,
+    `std` and `quantile` are those of a cell that holds a value.
 
     Parameters
     ----------

@@ -7,27 +7,24 @@ import numpy as np
 from treesketch import _core
 from treesketch._util.ragged import Floats, Ints
 from treesketch.model.distribution import Distribution, by_column, repeated, with_codes
+from treesketch.model.mode_search import every_completion
 from treesketch.spn.network import reals_of
 from treesketch.table import Rows
 
 # The search draws this many paths through the network, and climbs from the best few of their modes.
 _PATHS, _CLIMBS = 1024, 8
-# Up to this many combinations of the missing labels, each one gets a path.
-_MOST_ENUMERATED = 2**12
 _MOST_STEPS, _LEAST_GAIN = 100, 1e-10
 
 
-def search_mode(model: Distribution, circuit: _core.CompiledSpn, row: Rows) -> Rows:
+def mode_with_gaussians(model: Distribution, circuit: _core.CompiledSpn, row: Rows) -> Rows:
     """The best completion that the search finds."""
     sizes = row.codes.sizes
     labels = np.flatnonzero(row.codes.unpack()[:, 0] == sizes)
     labels = np.setdiff1d(labels, model._schema.encoder.real_columns)
     starts = repeated(row, _PATHS)
-    if np.log2(sizes[labels]).sum() <= np.log2(_MOST_ENUMERATED):
-        every = repeated(row, sizes[labels].prod())
-        codes = every.codes.unpack()
-        codes[labels] = np.indices(sizes[labels].tolist()).reshape(len(labels), every.size)
-        starts = Rows.joined([starts, with_codes(every, codes)])
+    # Where the missing labels have few combinations, each one gets a path.
+    if (codes := every_completion(row.codes.unpack(), sizes, labels)) is not None:
+        starts = Rows.joined([starts, with_codes(repeated(row, codes.shape[1]), codes)])
     ends_codes, reals = circuit.complete(starts.codes, reals_of(starts), 0, True)
     ends = Rows(ends_codes, reals=reals)
     best = np.unique(-model._log_prob(ends), return_index=True)[1][:_CLIMBS]

@@ -15,7 +15,7 @@ from treesketch.model import Model
 from treesketch.model.distribution import Statistic
 from treesketch.model.report import Report
 from treesketch.spn.filling import fill
-from treesketch.spn.mode import search_mode
+from treesketch.spn.mode import mode_with_gaussians
 from treesketch.spn.network import Network, mixture_of, reals_of
 from treesketch.spn.nodes import Leaf, Node
 from treesketch.spn.signature import leaf_names, read_signature, write_signature
@@ -206,7 +206,9 @@ class SPN(Model, kind="spn"):
         return fill(self._circuit, self._log_prob, rows, columns)
 
     def _mode(self, row: Rows) -> Rows:
-        return super()._mode(row) if row.reals is None else search_mode(self, self._circuit, row)
+        if row.reals is None:
+            return super()._mode(row)
+        return mode_with_gaussians(self, self._circuit, row)
 
     @cached_property
     def _may_be_zero(self) -> bool:
