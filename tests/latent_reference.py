@@ -19,7 +19,7 @@ def random_latent_tree(rng, sizes, states, zeros=0.0):
 
 
 def dense_distribution(model):
-    """The joint distribution, with one axis for each column, contracted by einsum from the public tables."""
+    """The joint distribution, an axis for each column, by einsum from the public tables."""
     import networkx as nx
 
     if isinstance(model, ts.Mixture):

@@ -19,7 +19,8 @@ TREESKETCH_INLINE Index draw_index(const T* weights, Index count, double unit) {
     remaining -= passed;
   }
   for (Index i = first; i < count; ++i) {
-    if ((remaining -= weights[i]) < 0) return i;
+    remaining -= weights[i];  // NOLINT(clang-analyzer-core.uninitialized.Assign): count > 0.
+    if (remaining < 0) return i;
   }
   // Rounding left a remainder, which goes to the last index that has any weight.
   Index last = count - 1;

@@ -72,7 +72,7 @@ std::vector<int> heaviest_last(const Tree& tree, std::vector<QueryNode>& nodes) 
     stack.pop_back();
     order.push_back(k);
     std::vector<int> children(tree.children[k].begin(), tree.children[k].end());
-    std::ranges::stable_sort(children, [&](int a, int b) { return weights[a] > weights[b]; });
+    std::ranges::sort(children, {}, [&](int child) { return std::pair(-weights[child], child); });
     for (const int child : children) {
       nodes[child].slot = nodes[k].slot + (child == children.front() ? 0 : 1);
       stack.push_back(child);
@@ -231,7 +231,7 @@ void FactoredEngine::for_each_batch(const Codes& codes, int rows_each, bool keep
                                     Visit visit) const {
   shape().check(codes.sizes());
   std::vector<Workspace> workspaces(thread_count());
-  const double work = 1.0 * codes.rows() * (shape().transitions / 4 + shape().emissions);
+  const double work = 1.0 * codes.rows() * (0.25 * shape().transitions + shape().emissions);
   parallel_for(ceil_div(codes.rows(), kBatchRows), work, [&](Index word, int worker) {
     Workspace& workspace = workspaces[worker];
     const Index first = word * kBatchRows;

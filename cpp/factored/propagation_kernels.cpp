@@ -105,7 +105,7 @@ struct Visit {
     return spans_parent(row) ? node.link_values : 1;
   }
   TREESKETCH_INLINE Index first_link(int row) const {
-    return node.link_values == 0 || spans_parent(row) ? 0 : parent_cells[row];
+    return parent_cells == nullptr || spans_parent(row) ? 0 : parent_cells[row];
   }
   TREESKETCH_INLINE const double* link(Index above) const {
     return node.link + above * padded(node.size);
@@ -416,7 +416,7 @@ template <>
 void draw_factored<simd::kLevel>(const QueryBatch& batch, std::uint64_t seed, Index first,
                                  int count, Code* cells, Code* states) {
   [[maybe_unused]] const simd::FlushDenormals flush;
-  alignas(64) double weights[kMaxCategories];
+  alignas(64) double weights[kMaxCategories] = {};
   for (int position = 0; position < batch.node_count; ++position) {
     const Index k = batch.order[position];
     const QueryNode& node = batch.nodes[k];
@@ -441,9 +441,10 @@ void draw_factored<simd::kLevel>(const QueryBatch& batch, std::uint64_t seed, In
       if (cell < node.size) continue;
       const double *link = node.link + above * link_pitch,
                    *emitted = node.emitted + state * link_pitch;
+      const Index below = own.belief.count(swept);
       for (Index x = 0; x < link_pitch; ++x) weights[x] = link[x] * emitted[x];
-      if (own.belief.count(swept) > 1) {
-        for (Index x = 0; x < node.size; ++x) weights[x] *= own.belief.at(swept, x)[state];
+      for (Index x = 0; below > 1 && x < below; ++x) {
+        weights[x] *= own.belief.at(swept, x)[state];
       }
       cell =
           static_cast<Code>(simd::draw_index(weights, node.size, random_unit(seed, counter + 1)));

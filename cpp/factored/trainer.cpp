@@ -228,7 +228,7 @@ std::vector<RowBlock> FactoredTrainer::sweep(std::span<const Index> blocks) {
   kept_.resize(beliefs_.size());
   messages_.resize(thread_count());
   std::vector<RowBlock> swept(blocks.size());
-  const double work = 1.0 * kRowsPerBlock * (shape_.transitions / 8 + 64 * nodes_.size());
+  const double work = 1.0 * kRowsPerBlock * (0.125 * shape_.transitions + 64 * nodes_.size());
   parallel_for(std::ssize(blocks), work * blocks.size(), [&](Index i, int worker) {
     swept[i] = placed(blocks[i], i);
     TREESKETCH_KERNEL(sweep_block)
@@ -256,7 +256,7 @@ double FactoredTrainer::score(std::span<const Index> blocks) {
   kept_.resize(beliefs_.size());
   messages_.resize(thread_count());
   double total = 0;
-  const double work = 1.0 * kRowsPerBlock * (shape_.transitions / 8 + 16 * nodes_.size());
+  const double work = 1.0 * kRowsPerBlock * (0.125 * shape_.transitions + 16 * nodes_.size());
   parallel_sum(std::ssize(blocks), work * blocks.size(), &total, 1,
                [&](Index i, int worker, double* partial) {
                  *partial = TREESKETCH_KERNEL(sweep_block)(view(), placed(blocks[i], worker),
