@@ -116,3 +116,11 @@ def test_tightly_linked_intensities_with_gaps_are_quantities():
     assert all(
         kind.startswith("numbers") for kind in ts.fit_graphical(table).report.columns.values()
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_spike_is_the_mode_under_very_skewed_weights(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"amount": np.where(rng.random(150) < 0.9, 0, rng.lognormal(size=150))})
+    model = ts.fit_graphical(table, weights=rng.exponential(size=150) ** 4)
+    assert model.most_probable() == {"amount": 0}

@@ -19,6 +19,7 @@ from treesketch.table.units import PLAIN
 # exact value tells a large gain more, or a significant one that exceeds the neighbourhood's own.
 _LARGE_GAIN, _LEAST_GAIN, _STANDARD_ERRORS = 0.25, 0.005, 3
 _NEIGHBOURHOOD = 4
+_TREND = 0.6  # A correlation of codes.
 _PARTNER_CELLS = 32
 # Rows times pairs of columns that the search may read. Past it, only nearby columns are tried.
 _MOST_WORK = 2**25
@@ -70,14 +71,23 @@ def _matters(column: Coded, partners: Iterator[Coded], counts: Ints | None) -> b
     cuts = equal_mass_cuts(masses, min(size // _NEIGHBOURHOOD, MOST_CELLS))
     groups = np.searchsorted(cuts, np.arange(size), "right")
     neighbourhood = Coded(np.append(groups, size)[codes], size)
-    by_value, by_order = [], []
+    by_value, by_order = [0.0], [0.0]
     for partner in partners:
+        # Few values get a cell each in any case, so a trend is enough to keep them in order.
+        if size <= MOST_CELLS and _has_trend(column, partner):
+            return False
         gain = link_gain(column, partner, counts, groups)
         by_order.append(link_gain(neighbourhood, partner, counts).mean)
-        if gain.mean <= max(_LEAST_GAIN, _STANDARD_ERRORS * gain.error):
-            continue
-        if size > MOST_CELLS and gain.mean > min(_LARGE_GAIN, by_order[-1]):
-            return True
-        by_value.append(gain.mean)
-    # Few values get a cell each in any case, so they are codes only if their order says little.
-    return bool(by_value) and max(by_value) > max(by_order)
+        if gain.mean > max(_LEAST_GAIN, _STANDARD_ERRORS * gain.error):
+            by_value.append(gain.mean)
+            if size > MOST_CELLS and gain.mean > min(_LARGE_GAIN, by_order[-1]):
+                return True
+    return max(by_value) > min(_LARGE_GAIN, max(by_order))
+
+
+def _has_trend(a: Coded, b: Coded) -> bool:
+    known = (a.codes < a.size) & (b.codes < b.size)
+    if b.size <= 2 * _NEIGHBOURHOOD or not known.any():
+        return False
+    x, y = (each.codes[known] - each.codes[known].mean() for each in (a, b))
+    return bool(abs(x @ y) > _TREND * np.sqrt((x @ x) * (y @ y)))

@@ -66,8 +66,8 @@ class Numbers:
     def __str__(self) -> str:
         if self.kind != "quantity":
             return f"{self.kind} ({self.size})"
-        unit = self.unit
-        return f"{unit.kind if unit.resolution else 'number'}s ({self.size} cells, {self.grid})"
+        unit, cells = self.unit, "1 cell" if self.size == 1 else f"{self.size} cells"
+        return f"{unit.kind if unit.resolution else 'number'}s ({cells}, {self.grid})"
 
     def has_pieces_of(self, other: "Numbers") -> bool:
         """Whether the two differ at most in how their pieces are grouped into cells."""
@@ -278,7 +278,7 @@ class Numbers:
         pieces, log_within = self.bins.locate(part.as_numbers(self.grid.input_unit).values)
         known, shares = self._over_cells(probabilities), self._shares
         # A frequent real value has a mass, which is compared as if spread over a typical width.
-        spread = np.where(self.starts == self.ends, self.within.typical_width, 1.0)
+        spread = np.where(self.starts == self.ends, self.within.atom_width, 1.0)
         own = np.exp(log_within - self.grid.log_unit) / np.append(spread, [1, 1])[pieces]
         own *= known[np.arange(len(known)), self.piece_cells.take(pieces, mode="clip")] * (1 + 1e-9)
         chances, lengths = np.empty(len(known)), widths(self.starts, self.ends) * spread

@@ -65,15 +65,18 @@ class Within:
         return means.astype(np.float64), variances.astype(np.float64)
 
     @cached_property
-    def typical_width(self) -> float:
-        """The width that a single real value is given, to compare its mass with a density."""
+    def atom_width(self) -> float:
+        """The width that a single real value is given, to compare its mass with a density.
+
+        It is the narrowest piece's, so that a value never loses to a piece that has less mass.
+        """
         lengths = self._spans[(self._spans > 0) & (self.shares > 1e-3)]
-        return float(np.median(lengths)) if self.lows.dtype.kind == "f" and len(lengths) else 1.0
+        return float(lengths.min()) if self.lows.dtype.kind == "f" and len(lengths) else 1.0
 
     @cached_property
     def peaks(self) -> tuple[Array, Floats]:
         """Each cell's likeliest position, and its density given the cell."""
-        lengths = np.where(self._spans > 0, widths(self.lows, self.highs), self.typical_width)
+        lengths = np.where(self._spans > 0, widths(self.lows, self.highs), self.atom_width)
         densities = self._normalised / lengths
         order = np.lexsort((densities, self.cells))
         positions, best = np.full(self.size, self.centre), np.zeros(self.size)
