@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from treesketch import _core
 from treesketch._util.runtime import using_threads
-from treesketch.latent.factored.design import schedule
+from treesketch.latent.factored.schedule import schedule
 from treesketch.latent.factored.shape import FactoredShape
 from treesketch.latent.factored.tuning import Tuner
 from treesketch.structure.tree import Tree

@@ -1,7 +1,6 @@
 """`fit`: the family, the structure and the size of a model, all chosen on held-out rows."""
 
 import math
-from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -10,7 +9,7 @@ from treesketch._util.docstrings import with_shared_keywords
 from treesketch.latent.contest import Contest
 from treesketch.model import Mixture, Model, Report
 from treesketch.model.candidate import Candidate
-from treesketch.model.ensemble import Ensemble
+from treesketch.model.ensemble import Ensemble, Mixer
 from treesketch.model.fitting import FitInput, fitting
 from treesketch.spn.fit import spn_candidates
 from treesketch.table import Categories, Continuous, Missing
@@ -107,43 +106,27 @@ def _choose(table: FitInput, effort: float) -> tuple[Ensemble, dict[str, float]]
     first, *others = contest.dense_members()
     if not split.can_judge:
         return Ensemble.of(first[:1], split), contest.scores
-    tree_score = split.score(first[0].log_probs)
-
-    def least_gain(ensemble: Ensemble) -> float:
-        return _WORTHWHILE / max(effort, 1) ** 2 * (split.score(ensemble.log_probs) - tree_score)
-
-    def while_they_pay(candidates: Iterable[Candidate]) -> list[Candidate]:
-        """Trees from other starts nearly always gain, so this asks how much, and not how surely."""
-        members: list[Candidate] = []
-        score = -math.inf
-        for candidate in candidates:
-            members.append(candidate)
-            ensemble = Ensemble.of(members, split)
-            score, gain = split.score(ensemble.log_probs), split.score(ensemble.log_probs) - score
-            if len(members) >= _USUAL_FACTORED and gain < least_gain(ensemble):
-                break
-        return members
+    mixer = Mixer(split, split.score(first[0].log_probs), _WORTHWHILE / max(effort, 1) ** 2)
 
     # With effort to spare, a tree that loses alone may still add to a mixture.
     rivals = first if effort <= 1 else first[:1]
-    factored = while_they_pay(
-        contest.factored_members(rivals, _FEWEST_FACTORED, within_budget=True)
-    )
+    offered = contest.factored_members(rivals, _FEWEST_FACTORED, within_budget=True)
+    factored = mixer.take_while_gaining(offered, _USUAL_FACTORED)
     trained = [*map(contest.simplest, (first, *others)), *factored]
+
     networks = _networks(table, effort)
-    contest.scores |= {network.name: split.score(network.log_probs) for network in networks}
+    scores = contest.scores | {each.name: split.score(each.log_probs) for each in networks}
     # Gaussian leaves would make some of a mixture's answers approximate, so they stand alone.
     if not table.schema.ordered_sizes.any():
         trained, networks = [*trained, *networks], []
+
     pool = [*first, *trained]
     best = contest.simplest(pool)
-    start = Ensemble.of(factored if any(best is tree for tree in factored) else [best], split)
-    options = [start.extended(pool, split, least_gain(start))]
-    options += [Ensemble.of(trained, split)] * (effort > 1)
+    options = [mixer.extend(factored if any(best is tree for tree in factored) else [best], pool)]
+    if effort > 1:
+        options.append(Ensemble.of(trained, split))
     options += [Ensemble.of([network], split) for network in networks]
-    return split.simplest(
-        options, attrgetter("log_probs"), attrgetter("parameters")
-    ), contest.scores
+    return split.simplest(options, attrgetter("log_probs"), attrgetter("parameters")), scores
 
 
 def _networks(table: FitInput, effort: float) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """Mixing candidates, with weights and members chosen on held-out rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +38,43 @@ class Ensemble(NamedTuple):
     def parameters(self) -> int:
         return sum(member.parameters for member in self.members)
 
-    def gains_on(self, other: "Ensemble", split: Split, least: float) -> bool:
-        """Whether this is better beyond doubt, and by at least `least` nats a row."""
-        gain = split.score(self.log_probs) - split.score(other.log_probs)
-        return gain >= least and split.prefers(self.log_probs, other.log_probs, standard_errors=2)
 
-    def extended(self, others: Sequence[Candidate], split: Split, least: float) -> "Ensemble":
-        """With the best of `others` added, again and again, while each gains `least` nats a row."""
-        ensemble = self
-        while others := [c for c in others if not any(c is m for m in ensemble.members)]:
-            larger = (Ensemble.of([*ensemble.members, other], split) for other in others)
-            best = max(larger, key=lambda option: split.score(option.log_probs))
-            if not best.gains_on(ensemble, split, least):
+class Mixer(NamedTuple):
+    """Chooses members. Each must add this `share` of the mixture's gain on a `baseline` score."""
+
+    split: Split
+    baseline: float
+    share: float
+
+    def take_while_gaining(self, candidates: Iterable[Candidate], fewest: int) -> list[Candidate]:
+        """For runs of one kind from different starts.
+
+        Those nearly always gain, so this asks by how much, and not how surely.
+        """
+        members: list[Candidate] = []
+        score = -math.inf
+        for candidate in candidates:
+            members.append(candidate)
+            before, score = score, self._score(Ensemble.of(members, self.split))
+            if len(members) >= fewest and score - before < self._least_gain(score):
+                break
+        return members
+
+    def extend(self, members: Sequence[Candidate], others: Sequence[Candidate]) -> Ensemble:
+        """Add the best of `others` again and again, while it gains enough, and beyond doubt."""
+        ensemble = Ensemble.of(members, self.split)
+        least = self._least_gain(self._score(ensemble))
+        while others := [c for c in others if not any(c is member for member in ensemble.members)]:
+            larger = (Ensemble.of([*ensemble.members, other], self.split) for other in others)
+            best = max(larger, key=self._score)
+            is_sure = self.split.prefers(best.log_probs, ensemble.log_probs, standard_errors=2)
+            if not is_sure or self._score(best) - self._score(ensemble) < least:
                 break
             ensemble = best
         return ensemble
+
+    def _score(self, ensemble: Ensemble) -> float:
+        return self.split.score(ensemble.log_probs)
+
+    def _least_gain(self, score: float) -> float:
+        return self.share * (score - self.baseline)

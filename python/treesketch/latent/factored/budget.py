@@ -4,7 +4,7 @@ import numpy as np
 
 from treesketch import _core
 from treesketch._util.runtime import memory_size
-from treesketch.latent.factored.design import Schedule
+from treesketch.latent.factored.schedule import Schedule
 from treesketch.latent.factored.shape import FactoredShape
 from treesketch.model.fitting import FitInput
 from treesketch.structure.tree import Tree

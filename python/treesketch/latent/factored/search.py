@@ -13,9 +13,10 @@ from treesketch._util.jobs import Jobs
 from treesketch._util.ragged import Floats
 from treesketch._util.runtime import memory_size, require_memory
 from treesketch.latent.factored.budget import Budget, most_cells
-from treesketch.latent.factored.design import STATE_STEP, Schedule, design, schedule
+from treesketch.latent.factored.design import STATE_STEP, design
 from treesketch.latent.factored.margins import Margins
 from treesketch.latent.factored.model import tree_of
+from treesketch.latent.factored.schedule import Schedule, schedule
 from treesketch.latent.factored.shape import FactoredShape
 from treesketch.latent.factored.structures import Structures
 from treesketch.latent.factored.training import Run

@@ -8,8 +8,8 @@ import numpy as np
 from treesketch import _core
 from treesketch._util.arguments import native_seed
 from treesketch._util.ragged import Ints
-from treesketch.latent.factored.design import Schedule
 from treesketch.latent.factored.margins import Margins
+from treesketch.latent.factored.schedule import Schedule
 from treesketch.latent.factored.shape import FactoredShape, Factors
 from treesketch.latent.factored.tuning import Tuner
 from treesketch.latent.training import shuffled
