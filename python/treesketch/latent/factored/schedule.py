@@ -11,6 +11,9 @@ from treesketch.latent.factored.shape import FactoredShape
 # Rows in a step, for each state. Fewer make noisy counts, and more make too few steps.
 _BATCH_PER_STATE = 8
 _LEAST_BATCH = 1024
+# Noisy counts lead links between numbers to a poor optimum, so there an epoch has only a few steps,
+# unless its batches would pass this many rows.
+_SMOOTHED_STEPS, _SMOOTHED_BATCH = 4.4, 8192
 _BATCH_BYTES = 2**29
 _BYTES_PER_KEPT_STATES = 164
 # A run has this many steps if its epochs allow. Tuning the kernels' widths takes more epochs.
@@ -34,7 +37,8 @@ def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 
     row_work, value_work = _sweep_work(shape), _value_work(shape, is_ordered)
     step_work = 1.5 * shape.entries.transitions.sum() + value_work
     row_bytes = (4 * shape.own_states + _BYTES_PER_KEPT_STATES)[shape.own_states > 0].sum()
-    batch = min(_batch_rows(shape, rows, step_work / row_work), _BATCH_BYTES / row_bytes, rows)
+    wanted = _batch_rows(shape, is_ordered, rows, step_work / row_work)
+    batch = min(wanted, _BATCH_BYTES / row_bytes, rows)
     steps = max(1, int(rows / max(batch, _core.ROWS_PER_BLOCK) + 0.5))
     most_epochs = _MOST_SMOOTHED_EPOCHS if is_ordered.any() else _MOST_EPOCHS
     epochs = round(share * np.clip(_STEPS / steps, _FEWEST_EPOCHS, most_epochs))
@@ -46,12 +50,16 @@ def schedule(shape: FactoredShape, is_ordered: Array, rows: int, share: float = 
     return Schedule(epochs, steps, float(epochs * epoch_work), float(held_bytes + batch_bytes))
 
 
-def _batch_rows(shape: FactoredShape, rows: int, rows_per_update: float) -> float:
+def _batch_rows(
+    shape: FactoredShape, is_ordered: Array, rows: int, rows_per_update: float
+) -> float:
     """`rows_per_update` is how many rows' sweeps cost as much as making new factors."""
     states = int(shape.states.max())
     if states == 1:  # The counts do not depend on the factors, so one step sees all rows.
         return rows
     ample, least = (rows_per_update / share for share in _UPDATE_SHARES)
+    if (shape.is_linked & is_ordered).any():
+        least = max(least, min(rows / _SMOOTHED_STEPS, _SMOOTHED_BATCH))
     return max(_BATCH_PER_STATE * states, _LEAST_BATCH, least, min(ample, rows / _AMPLE_STEPS))
 
 
