@@ -114,7 +114,7 @@ def main() -> None:
         "--against", nargs="+", choices=TRAINING_SHARE, default=list(TRAINING_SHARE)
     )
     parser.add_argument("--argn", action="store_true")
-    parser.add_argument("--split", type=int, default=1, help="the seed of the split")
+    parser.add_argument("--split", type=int, default=2, help="the seed of the split")
     arguments = parser.parse_args()
     methods = [treesketch, sequential_cart, *[tabular_argn] * arguments.argn]
     print(f"{'table':10}{'against':10}{'method':17}{'realism':>8}{'copying':>9}{'seconds':>9}")

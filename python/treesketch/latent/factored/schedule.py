@@ -13,7 +13,7 @@ _BATCH_PER_STATE = 8
 _LEAST_BATCH = 1024
 # Noisy counts lead links between numbers to a poor optimum, so there an epoch has only a few steps,
 # unless its batches would pass this many rows.
-_SMOOTHED_STEPS, _SMOOTHED_BATCH = 4.4, 8192
+_SMOOTHED_STEPS, _SMOOTHED_BATCH = 6.4, 8192
 _BATCH_BYTES = 2**29
 _BYTES_PER_KEPT_STATES = 164
 # A run has this many steps if its epochs allow. Tuning the kernels' widths takes more epochs.
