@@ -25,7 +25,7 @@ _FEWEST_USEFUL_STATES = 16
 _SIDE_EFFORT = 1 / 16
 _MOST_DENSE_ENTRIES = 2**25
 _MOST_DENSE_CELLS = 2**23  # A larger table can support more states than dense tables have.
-# Where dense tables are ample, factored ones get this share of any effort above 1.
+# Where dense tables are useful they take most of any effort above 1, and factored ones this share.
 _SPARE_EFFORT = 0.25
 
 
@@ -69,9 +69,10 @@ class Contest:
     ) -> Iterator[Candidate]:
         """Factored trees, if any may beat the `rivals`, the first of which is the tree model."""
         split, effort = self._fit.split, self._effort
-        ample = min(_AMPLE_STATES, split.training.mass**0.5)
-        if self._dense_states >= ample:
+        if self._dense_states >= min(_AMPLE_STATES, split.training.mass**0.5):
             effort = _SPARE_EFFORT * (effort - 1)
+        elif self._dense_states >= _FEWEST_USEFUL_STATES:
+            effort = max(min(effort, 1), _SPARE_EFFORT * (effort - 1))
         if effort <= 0 or not split.can_judge or len(self._fit.schema.columns) == 1:
             return
         factored = FactoredFit(
