@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
@@ -48,12 +48,16 @@ _KEYWORDS["fit_keywords"] = "\n".join(
 )
 
 
-def with_shared_keywords(function: Documented) -> Documented:
-    """Replace each line of the docstring that is only `{name}` with that keyword's description."""
+def with_shared_keywords(function: Documented, own: Mapping[str, str] | None = None) -> Documented:
+    """Replace each line of the docstring that is only `{name}` with that keyword's description.
+
+    A package may add its `own` keywords.
+    """
+    keywords = {**_KEYWORDS, **(own or {})}
     if function.__doc__:  # `python -OO` strips docstrings.
         function.__doc__ = re.sub(
             r"^( *)\{(\w+)\}$",
-            lambda line: textwrap.indent(_KEYWORDS[line[2]], line[1]),
+            lambda line: textwrap.indent(keywords[line[2]], line[1]),
             function.__doc__,
             flags=re.MULTILINE,
         )

@@ -1,8 +1,5 @@
 """The parameters that the estimators share, described once."""
 
-import re
-import textwrap
-
 from treesketch._util.docstrings import Documented, with_shared_keywords
 
 _KEYWORDS = {
@@ -27,9 +24,4 @@ counts : array of int, optional
 
 def documented(thing: Documented) -> Documented:
     """Like `with_shared_keywords`, with the estimators' own keywords too."""
-    if thing.__doc__:
-        pattern = rf"(?m)^( *)\{{({'|'.join(_KEYWORDS)})\}}$"
-        thing.__doc__ = re.sub(
-            pattern, lambda at: textwrap.indent(_KEYWORDS[at[2]], at[1]), thing.__doc__
-        )
-    return with_shared_keywords(thing)
+    return with_shared_keywords(thing, _KEYWORDS)
