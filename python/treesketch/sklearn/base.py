@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from treesketch._util.arguments import Seed
 from treesketch.model import Model
 from treesketch.table import Categories, Continuous, Missing
+from treesketch.table.source import is_dask
 
 
 class DensityEstimator(BaseEstimator):  # type: ignore[misc]
@@ -89,10 +90,6 @@ def seed_of(random_state: Any) -> Seed:
         return int(check_random_state(random_state).randint(2**31))
     seed: Seed = random_state
     return seed
-
-
-def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
 
 
 def _has_text(X: Any) -> bool:

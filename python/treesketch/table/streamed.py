@@ -32,7 +32,7 @@ from treesketch.table.packing import (
 from treesketch.table.rows import Rows, pick_rows
 from treesketch.table.schema import Schema, Unknown
 from treesketch.table.schema_builder import Reading, SchemaBuilder
-from treesketch.table.source import Source, is_sparse, read_source
+from treesketch.table.source import Source, is_dask, is_sparse, read_source
 from treesketch.table.weights import WeightSums
 
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ def in_blocks(data: Any, name: str, progress: bool | None) -> Blocks | None:
     if is_sparse(data) and data.ndim == 2:
         is_large = data.shape[0] * data.shape[1] * data.dtype.itemsize > mapped.BLOCK_BYTES
         return MappedBlocks(data.tocsr(), progress) if is_large else None
-    if hasattr(type(data), "__dask_graph__"):
+    if is_dask(data):
         from treesketch.table.dask_blocks import DaskBlocks
 
         return DaskBlocks(data, name, progress)
