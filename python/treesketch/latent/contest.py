@@ -1,7 +1,7 @@
 """Dense and factored trees side by side: which are worth training on a table, and how far."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from operator import attrgetter
 
@@ -95,7 +95,7 @@ class Contest:
         is_number = self._fit.schema.ordered_sizes > 0
         return 0.0 if is_number.mean() > 0.5 else min(self._effort, _SIDE_EFFORT)
 
-    @property
+    @cached_property
     def _dense_states(self) -> int:
         """The states that dense tables afford at a typical node; 0 where factored ones win."""
         training = self._fit.split.training
